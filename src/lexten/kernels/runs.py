@@ -1,0 +1,50 @@
+"""Loops over runs of sorted keys that share a prefix: all of ``keys`` but the low ``shift`` bits of the last word."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from lexten.kernels.keys import Ints, Keys, Values
+from lexten.kernels.markers import inline
+from lexten.kernels.runtime import Kernel, kernel
+
+
+@inline
+def starts_run(keys: Keys, shift: int, i: int) -> Any:
+    """Whether key ``i``, which is not the first, has another prefix than the one before."""
+    last = len(keys) - 1
+    changed = (keys[last][i] ^ keys[last][i - 1]) >> shift
+    for word in range(last):
+        changed |= keys[word][i] ^ keys[word][i - 1]
+    return changed != 0
+
+
+@kernel
+def count_run_starts(start: int, stop: int, keys: Keys, shift: int) -> int:
+    count = 0
+    for i in range(max(start, 1), stop):
+        count += starts_run(keys, shift, i)
+    return count
+
+
+@kernel
+def list_run_starts(start: int, at: int, end: int, keys: Keys, shift: int, starts: Ints) -> None:
+    i = max(start, 1)
+    while at < end:
+        starts[at] = i
+        at += starts_run(keys, shift, i)
+        i += 1
+
+
+@cache
+def fold_runs(combine: Callable[[Any, Any], Any]) -> Kernel:
+    @kernel
+    def fold(start: int, stop: int, values: Values, offsets: Ints, out: Values) -> None:
+        """Fold each run from left to right. Trusts: no run is empty."""
+        for run in range(start, stop):
+            total = values[offsets[run]]
+            for i in range(offsets[run] + 1, offsets[run + 1]):
+                total = combine(total, values[i])
+            out[run] = total
+
+    return fold
