@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from lexten.kernels import override
+from lexten.tensor.methods import storage
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -11,3 +14,18 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("no shared folder beside the checkout")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def no_implicit_densifying(request, monkeypatch):
+    """Nothing in lexten may lean on `np.asarray(x)` being allowed for small tensors. The manual's examples may."""
+    if isinstance(request.node, pytest.Function):
+        monkeypatch.setattr(storage, "IMPLICIT_DENSE_BYTES", 0)
+
+
+@pytest.fixture(params=[("never", 1), ("never", 7), ("always", 1), ("always", 2), ("always", 7)], ids=str)
+def each_way(request):
+    """Run uncompiled and compiled, on several thread counts, with even tiny inputs cut into spans."""
+    jit, threads = request.param
+    with override(jit=jit, threads=threads, grain=None if threads == 1 else 8):
+        yield request.param

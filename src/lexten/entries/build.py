@@ -1,0 +1,121 @@
+"""Entries from coordinates, keys or a dense array, and back to a dense array."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries.coordinates import as_coords, check_rank, entry_count, implied_shape
+from lexten.entries.layout import KeyLayout, Keys, as_shape, key_layout
+from lexten.entries.pack import pack, unpack
+from lexten.entries.runs import count_runs, fold_runs, run_offsets
+from lexten.entries.sort import sort_keys
+from lexten.entries.store import Entries
+from lexten.entries.values import as_fill, check_dtype, differs
+from lexten.memory import require_memory
+
+Duplicates = Literal["sum", "first", "last", "min", "max", "error"]
+
+_POLICIES = get_args(Duplicates)
+_FOLDS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+
+
+def from_coords(
+    coords: Any,
+    data: Any,
+    shape: Any = None,
+    fill_value: Any = None,
+    duplicates: Duplicates = "sum",
+    order: tuple[int, ...] | None = None,
+) -> Entries:
+    """Check a user's coordinates and values, and sort a copy of them into ``order``."""
+    coords, values = as_coords(coords), np.asarray(data)
+    shape = implied_shape(coords) if shape is None else as_shape(shape)
+    count = entry_count(coords)
+    if count == 0 and len(coords) <= 1:  # An empty list says nothing of the rank.
+        coords = np.empty((len(shape), 0 if shape else values.size), np.int64)
+        count = coords.shape[1]
+    check_rank(coords, shape)
+    check_dtype(values.dtype)
+    if values.ndim == 0:
+        values = np.full(count, values)
+    if values.shape != (count,):
+        raise ValueError(f"coords holds {count} entries, but data has shape {values.shape}")
+    layout, fill = key_layout(shape, order), as_fill(fill_value, values.dtype)
+    return from_keys(layout, pack(coords, layout), values, fill, duplicates, borrowed=True)
+
+
+def from_keys(
+    layout: KeyLayout,
+    keys: Keys,
+    values: NDArray[Any],
+    fill: Any,
+    duplicates: Duplicates | None = "sum",
+    *,
+    borrowed: bool = False,
+) -> Entries:
+    """Sort keys in any sequence, and resolve repeats; ``duplicates=None`` promises that there are none.
+
+    The arrays are taken over, except ``borrowed`` values.
+    """
+    if duplicates is not None and duplicates not in _POLICIES:
+        raise ValueError(f"duplicates must be one of {', '.join(map(repr, _POLICIES))}, not {duplicates!r}")
+    given = values
+    keys, values = sort_keys(keys, np.ascontiguousarray(values))
+    if duplicates is not None and count_runs(keys) < len(values):
+        offsets = run_offsets(keys)
+        keys = tuple([word.take(offsets[:-1]) for word in keys])
+        if duplicates == "error":
+            repeated = int(np.argmax(np.diff(offsets) > 1))
+            position = unpack(tuple([word[repeated : repeated + 1] for word in keys]), layout)
+            raise ValueError(
+                f"position {tuple(position[:, 0].tolist())} is repeated; "
+                'to allow that, pass duplicates="sum", "first", "last", "min" or "max"'
+            )
+        if duplicates in _FOLDS:
+            values = fold_runs(_FOLDS[duplicates], values, offsets)
+        else:
+            values = values.take(offsets[:-1] if duplicates == "first" else offsets[1:] - 1)
+    return Entries(layout, keys, values.copy() if borrowed and values is given else values, fill)
+
+
+def from_dense(array: Any, fill_value: Any = None) -> Entries:
+    """Store the cells of a dense array that are not the fill value."""
+    array = np.asarray(array)
+    check_dtype(array.dtype)
+    fill, layout = as_fill(fill_value, array.dtype), key_layout(array.shape)
+    flat = np.flatnonzero(differs(array, fill))
+    values = array.take(flat) if array.flags.c_contiguous else array.flat[flat]
+    return Entries(layout, keys_at(flat, layout), values, fill)
+
+
+def keys_at(flat: NDArray[np.int64], layout: KeyLayout) -> Keys:
+    """The keys of these row-major positions, which the shape's cell count must let fit an int64."""
+    if len(layout.shape) < 2 or not len(flat):
+        return (flat, *layout.empty_keys(0)[1:])
+    return pack(np.unravel_index(flat, layout.shape), layout)
+
+
+def flat_positions(entries: Entries) -> NDArray[np.int64]:
+    """Each entry's row-major position. Trusts that the cell count fits an int64."""
+    if entries.ndim < 2 or not entries.nnz:
+        return entries.keys[0]
+    flat, *rest = entries.coords()
+    for row, extent in zip(rest, entries.shape[1:], strict=True):
+        flat *= extent
+        flat += row
+    return flat
+
+
+def to_dense(entries: Entries) -> NDArray[Any]:
+    require_memory(
+        entries.size * entries.dtype.itemsize,
+        f"a dense {entries.dtype} array of shape {entries.shape}",
+        "slice or reduce the tensor first",
+    )
+    if any(entries.fill.tobytes()):
+        dense = np.full(entries.shape, entries.fill, entries.dtype)
+    else:
+        dense = np.zeros(entries.shape, entries.dtype)  # The system zeroes only the pages that get used.
+    dense.reshape(-1)[flat_positions(entries)] = entries.values
+    return dense

@@ -1,0 +1,98 @@
+"""Joining entries along a dimension."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries.layout import KeyLayout, key_layout
+from lexten.entries.order import reorder
+from lexten.entries.pack import plan_moves
+from lexten.entries.runs import count_runs, run_offsets, run_spans
+from lexten.entries.sort import argsort_keys, sort_keys
+from lexten.entries.store import Entries
+from lexten.kernels import raw_words, spans
+from lexten.kernels.select import copy_runs
+
+MIN_MEAN_RUN = 8  # Shorter runs are quicker sorted as single entries.
+
+
+def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
+    """Join along ``axis``, in the largest part's order. Trusts that types, fill values and other extents agree."""
+    largest = max(parts, key=lambda part: part.nnz)
+    starts = list(accumulate([part.shape[axis] for part in parts], initial=0))
+    layout = key_layout((*largest.shape[:axis], starts[-1], *largest.shape[axis + 1 :]), largest.order)
+    placed = [
+        (reorder(part, layout.order), start) for part, start in zip(parts, starts, strict=False) if part.nnz
+    ]
+    parts, total = [part for part, _ in placed], sum(part.nnz for part in parts)
+    ahead = layout.order.index(axis)
+    by_runs = ahead > 0 and total > 0 and MIN_MEAN_RUN * _count_all_runs(parts, ahead) <= total
+    runs = _interleaved_runs(parts, ahead) if by_runs else _appended_runs(parts)
+
+    # Values too wide for a word travel as their positions.
+    as_words = raw_words(largest.values) is not None
+    firsts = accumulate([part.nnz for part in parts], initial=0)
+    sources: list[Any] = [
+        raw_words(part.values) if as_words else np.arange(first, first + part.nnz)
+        for part, first in zip(parts, firsts, strict=False)
+    ]
+    keys, values = layout.empty_keys(total), np.empty(total, sources[0].dtype if sources else largest.dtype)
+    tasks = []
+    for (part, start), source, (part_runs, shares) in zip(placed, sources, runs, strict=True):
+        moves = plan_moves(part.layout, layout, None, _offset(layout, axis, start))
+        tasks += [(*share, part.keys, moves, source, part_runs, keys, values) for share in shares]
+    if len(spans(total)) > 1:
+        copy_runs.map(tasks)
+    else:
+        for task in tasks:
+            copy_runs(*task)
+    if ahead and not by_runs:
+        keys, values = sort_keys(keys, values, None, layout.prefix(ahead))
+    if sources and not as_words:
+        values = np.concatenate([part.values for part in parts], dtype=largest.dtype)[values]
+    return Entries(layout, keys, values.view(largest.dtype), largest.fill)
+
+
+Runs = tuple[
+    NDArray[np.int64], list[tuple[int, int]]
+]  # Rows of source, length and target; each thread's share.
+
+
+def _offset(layout: KeyLayout, axis: int, start: int) -> tuple[int, ...]:
+    return (0,) * axis + (start,) + (0,) * (len(layout.shape) - axis - 1)
+
+
+def _count_all_runs(parts: Sequence[Entries], ahead: int) -> int:
+    return sum(count_runs(part.keys, part.layout.prefix(ahead)) for part in parts)
+
+
+def _appended_runs(parts: Sequence[Entries]) -> list[Runs]:
+    found, at = [], 0
+    for part in parts:
+        rows = [(start, stop - start, at + start) for start, stop in spans(part.nnz)]
+        found.append((np.array(rows, np.int64).T.copy(), [(run, run + 1) for run in range(len(rows))]))
+        at += part.nnz
+    return found
+
+
+def _interleaved_runs(parts: Sequence[Entries], ahead: int) -> list[Runs]:
+    """Place each part's runs of the ``ahead`` leading dimensions by sorting one key for each run."""
+    offsets, heads = [], []
+    for part in parts:
+        words, shift = part.layout.prefix(ahead)
+        offsets.append(run_offsets(part.keys, (words, shift)))
+        head = [word[offsets[-1][:-1]] for word in part.keys[:words]]
+        heads.append([*head[:-1], head[-1] >> shift])
+    _, sequence = argsort_keys(tuple([np.concatenate(word) for word in zip(*heads, strict=True)]))
+    lengths = np.concatenate([each[1:] - each[:-1] for each in offsets])
+    targets = np.empty_like(lengths)
+    targets[sequence] = np.cumsum(lengths[sequence])
+    table = np.stack([np.concatenate([each[:-1] for each in offsets]), lengths, targets - lengths])
+    firsts = accumulate([len(each) - 1 for each in offsets], initial=0)
+    return [
+        (table, [(first + start, first + stop) for start, stop in run_spans(each)])
+        for each, first in zip(offsets, firsts, strict=False)
+    ]

@@ -1,0 +1,141 @@
+"""Coordinates to keys, keys to coordinates, and keys of one layout to keys of another."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries.layout import KeyLayout, Keys
+from lexten.kernels import keys as loops
+from lexten.kernels import spans
+
+Coords = NDArray[Any] | Sequence[NDArray[Any]]
+Moves = NDArray[np.int64]
+
+
+def pack(coords: Coords, layout: KeyLayout, out: Keys | None = None) -> Keys:
+    """Pack an integer matrix (ndim, count), or one integer column a dimension, checking each against its extent."""
+    fields = _packing_fields(layout)
+    if isinstance(coords, np.ndarray):
+        count, blocks = coords.shape[1], [(coords, fields)]
+    else:
+        count, blocks = (
+            len(coords[0]),
+            [(column[None], fields[dim : dim + 1]) for dim, column in enumerate(coords)],
+        )
+    keys = out or layout.empty_keys(count)
+    for number, (rows, row_fields) in enumerate(blocks):
+        native = rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder())
+        if not all(loops.pack.over(spans(count), native, row_fields, number == 0, keys)):
+            raise ValueError(describe_outside(coords, layout.shape, first_outside(coords, layout.shape)))
+    return keys
+
+
+@lru_cache(maxsize=256)
+def _packing_fields(layout: KeyLayout) -> NDArray[np.int64]:
+    rows = [
+        (field.word, field.shift, extent) for field, extent in zip(layout.fields, layout.shape, strict=True)
+    ]
+    return np.array(rows, np.int64).reshape(len(rows), 3)
+
+
+def first_outside(coords: Coords, shape: tuple[int, ...]) -> int | None:
+    """The position of the first entry that is out of bounds, if any is."""
+    marks = ((row < 0) | (row >= extent) for row, extent in zip(coords, shape, strict=True))
+    return min((int(outside.argmax()) for outside in marks if outside.any()), default=None)
+
+
+def describe_outside(coords: Coords, shape: tuple[int, ...], entry: Any) -> str:
+    position = tuple(int(row[entry]) for row in coords)
+    dim = next(dim for dim, extent in enumerate(shape) if not 0 <= position[dim] < extent)
+    why = "is negative" if position[dim] < 0 else f"is not below its extent {shape[dim]}"
+    return (
+        f"entry {entry} at {position} is out of bounds: coordinate {position[dim]} of dimension {dim} {why}"
+    )
+
+
+def unpack(
+    keys: Keys, layout: KeyLayout, dims: Sequence[int] | None = None, dtype: Any = np.int64
+) -> NDArray[Any]:
+    """Return one row of coordinates for each of ``dims``, or for every dimension. ``dtype`` must hold them."""
+    fields = _unpacking_fields(layout, None if dims is None else tuple(dims))
+    count = len(keys[0])
+    coords = np.empty((len(fields), count), dtype)
+    loops.unpack.over(spans(count), keys, fields, coords)
+    return coords
+
+
+@lru_cache(maxsize=256)
+def _unpacking_fields(layout: KeyLayout, dims: tuple[int, ...] | None) -> NDArray[np.int64]:
+    rows = layout.fields if dims is None else [layout.fields[dim] for dim in dims]
+    return np.array(rows, np.int64).reshape(len(rows), 3)
+
+
+@lru_cache(maxsize=1024)
+def plan_moves(
+    old: KeyLayout,
+    new: KeyLayout,
+    sources: tuple[int | None, ...] | None = None,
+    offsets: tuple[int, ...] | None = None,
+) -> Moves:
+    """Plan keys whose coordinate ``d`` is old coordinate ``sources[d]`` (``d`` by default) plus ``offsets[d]``.
+
+    A source of None gives the offset alone. Fields that stay neighbours move as one.
+    """
+    moves: list[list[int]] = []
+    addends = [0] * new.words
+    for dim in new.order:
+        word, shift, mask = new.fields[dim]
+        source = dim if sources is None else sources[dim]
+        addends[word] += int(offsets[dim]) << shift if offsets and mask else 0
+        if source is None or not mask or not old.fields[source].mask:
+            continue
+        old_word, old_shift, old_mask = old.fields[source]
+        bits = old_mask.bit_length()
+        if moves and moves[-1][:2] == [old_word, old_shift + bits] and moves[-1][3:5] == [word, shift + bits]:
+            old_mask |= moves.pop()[2] << bits
+        moves.append([old_word, old_shift, old_mask, word, shift, 0])
+    for move in moves:
+        if move[1] == 0 and move[2].bit_length() == _bits_used(old, move[0]):
+            move[2] = -1  # The whole word, which is how `apply_moves` knows keys that it can share.
+    for word, addend in enumerate(addends):
+        if not any(move[3] == word for move in moves):
+            moves.append([0, 0, 0, word, 0, 0])
+        # A field may overflow before its offset brings it back, so sums wrap around.
+        next(move for move in moves if move[3] == word)[5] = (addend + 2**63) % 2**64 - 2**63
+    return np.array(sorted(moves, key=lambda move: move[3]), np.int64)
+
+
+def _bits_used(layout: KeyLayout, word: int) -> int:
+    return sum(field.mask.bit_length() for field in layout.fields if field.word == word)
+
+
+@lru_cache(maxsize=64)
+def identity_moves(words: int) -> Moves:
+    return np.array([[word, 0, -1, word, 0, 0] for word in range(words)], np.int64)
+
+
+def apply_moves(keys: Keys, moves: Moves) -> Keys:
+    if moves.shape == (len(keys), 6) and _changes_nothing(moves):
+        return keys
+    count = len(keys[0])
+    out = tuple([np.empty(count, np.int64) for _ in range(moves[-1, 3] + 1)])
+    loops.repack.over(spans(count), keys, moves, out)
+    return out
+
+
+def _changes_nothing(moves: Moves) -> bool:
+    return all(move == [word, 0, -1, word, 0, 0] for word, move in enumerate(moves.tolist()))
+
+
+def repack(
+    keys: Keys,
+    old: KeyLayout,
+    new: KeyLayout,
+    sources: tuple[int | None, ...] | None = None,
+    offsets: tuple[int, ...] | None = None,
+) -> Keys:
+    """Rebuild keys as ``plan_moves`` says, in the same sequence. Trusts that the results lie in the new shape."""
+    return apply_moves(keys, plan_moves(old, new, sources, offsets))

@@ -1,0 +1,148 @@
+"""The stable sort of keys with their values: planning and scratch space for the radix loops."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries.layout import Keys
+from lexten.entries.pack import Moves, apply_moves, identity_moves
+from lexten.kernels import raw_words, spans
+from lexten.kernels import sort as loops
+from lexten.kernels.keys import BLOCK, repack
+from lexten.kernels.settings import overrides
+
+Ints = NDArray[np.int64]
+Values = NDArray[Any]
+
+# These were tuned with benchmarks/sorting.py.
+MAX_IN_CACHE = 1 << 16  # A longer range is dealt into buckets first.
+BUCKET_ENTRIES = 4096
+MAX_BUCKETS = 2048  # Roughly. Each is a stream of writes, and too many thrash the cache.
+MAX_BIN_BITS = 15
+MIN_ENTRIES_PER_THREAD = 1 << 14
+
+
+def sort_keys(
+    keys: Keys, values: Values, moves: Moves | None = None, prefix: tuple[int, int] | None = None
+) -> tuple[Keys, Values]:
+    """Sort keys with their values, keeping equal keys in sequence. If they are in order, the inputs may come back.
+
+    ``moves`` (see ``plan_moves``) rebuilds the keys first. ``prefix`` (see ``KeyLayout.prefix``) promises that
+    keys which agree on it are already in order, which saves sorting on the bits below.
+    """
+    raw = raw_words(values)
+    if raw is None:
+        keys, positions = sort_keys(keys, np.arange(len(values)), moves, prefix)
+        return keys, values[positions]
+    moves = identity_moves(len(keys)) if moves is None else moves
+    count, words = len(values), int(moves[-1, 3]) + 1
+    settled = np.zeros(prefix[0] if prefix else words, np.int64)
+    settled[-1] = prefix[1] if prefix else 0
+    out_keys, out = _empty_keys(words, count), np.empty(count, raw.dtype)
+    if count <= _max_in_cache() // 2:
+        repack(0, count, keys, moves, out_keys)
+        out[:] = raw
+        _sort_in_cache(out_keys, out, [(0, count, 0)], settled)
+    elif (ranges := _deal(keys, raw, moves, 0, settled, out_keys, out)) is None:
+        return apply_moves(keys, moves), values
+    else:
+        _sort_in_cache(out_keys, out, _split_heavy(out_keys, out, ranges, settled), settled)
+    return out_keys, out.view(values.dtype)
+
+
+def argsort_keys(
+    keys: Keys, moves: Moves | None = None, prefix: tuple[int, int] | None = None
+) -> tuple[Keys, Ints]:
+    """Return the sorted keys, and the stable permutation that sorts them."""
+    return sort_keys(keys, np.arange(len(keys[0])), moves, prefix)
+
+
+def _max_in_cache() -> int:
+    return overrides.get().grain or MAX_IN_CACHE
+
+
+def _empty_keys(words: int, count: int) -> Keys:
+    return tuple([np.empty(count, np.int64) for _ in range(words)])
+
+
+def _deal(
+    keys: Keys, values: Values, moves: Moves, word: int, settled: Ints, out_keys: Keys, out: Values
+) -> list[tuple[int, int, int]] | None:
+    """Deal entries into buckets of increasing keys, and list those to sort. None if all were in order.
+
+    Buckets are made of narrow bins, so that they come out even on skewed keys.
+    """
+    count = len(values)
+    parts: list[tuple[Any, ...]] = [
+        (*span, keys, moves, _empty_keys(len(out_keys), BLOCK))
+        for span in spans(count, MIN_ENTRIES_PER_THREAD)
+    ]
+    while True:
+        leasts, greatests, descents = zip(*loops.survey.map([(*part, word) for part in parts]), strict=True)
+        if not any(descents):
+            return None
+        low = int(settled[word])
+        least, greatest = min(leasts) >> low << low, max(greatests) >> low << low
+        if least < greatest:
+            break
+        word += 1
+    bin_bits = min(max(count.bit_length() - 6, 2), MAX_BIN_BITS)
+    shift = max((greatest - least).bit_length() - bin_bits, low)
+    parts = [(*part, (word, least, shift)) for part in parts]
+    bins = ((greatest - least) >> shift) + 1
+    counts = np.empty((len(parts), bins), np.int64)
+    loops.count_bins.map([(*part, row) for part, row in zip(parts, counts, strict=True)])
+
+    target = min(max(BUCKET_ENTRIES, count // MAX_BUCKETS), _max_in_cache() // 2, count // 2)
+    most = min(bins, 2 * count // max(target, 1) + 2)
+    bucket_of, bounds = np.empty(bins, np.uint16), np.zeros(most + 1, np.int64)
+    cursors = np.zeros(
+        (len(parts), most + 8), np.int64
+    )  # The slack keeps threads off each other's cache lines.
+    buckets = loops.group_bins(counts, target, bucket_of, cursors, bounds)
+    loops.deal.map(
+        [(*part, values, bucket_of, row, out_keys, out) for part, row in zip(parts, cursors, strict=True)]
+    )
+    edges = bounds[: buckets + 1].tolist()
+    return [(start, stop, word) for start, stop in itertools.pairwise(edges) if stop - start > 1]
+
+
+def _split_heavy(
+    keys: Keys, values: Values, ranges: list[tuple[int, int, int]], settled: Ints
+) -> list[tuple[int, int, int]]:
+    """Deal again, in place, each range that is too long for the cache, until none is."""
+    longest = _max_in_cache()
+    light = [each for each in ranges if each[1] - each[0] <= longest]
+    heavy = [each for each in ranges if each[1] - each[0] > longest]
+    while heavy:
+        start, stop, word = heavy.pop()
+        range_keys, range_values = tuple([column[start:stop] for column in keys]), values[start:stop]
+        copies = tuple([column.copy() for column in range_keys]), range_values.copy()
+        dealt = _deal(*copies, identity_moves(len(keys)), word, settled, range_keys, range_values)
+        del copies
+        for first, end, word in dealt or ():
+            (heavy if end - first > longest else light).append((start + first, start + end, word))
+    return light
+
+
+def _sort_in_cache(keys: Keys, values: Values, ranges: list[tuple[int, int, int]], settled: Ints) -> None:
+    if not ranges:
+        return
+    table = np.array(ranges[::-1], np.int64)  # The loop pops from the end; memory is best read forwards.
+    if len(ranges) == 1:
+        longest, shares = ranges[0][1] - ranges[0][0], [table]
+    else:
+        sizes = table[:, 1] - table[:, 0]
+        ends = np.cumsum(sizes)
+        cuts = [start for start, _ in spans(int(ends[-1]), MIN_ENTRIES_PER_THREAD, per_thread=2)[1:]]
+        longest, shares = int(sizes.max()), np.split(table, np.searchsorted(ends, cuts))
+    tasks = []
+    for share in shares:
+        stack = np.empty((len(share) + longest // loops.MAX_INSERTION, 3), np.int64)
+        stack[: len(share)] = share
+        spare = _empty_keys(len(keys), longest), np.empty(longest, values.dtype)
+        counts = np.empty((2, 1 << loops.MAX_DIGIT_BITS), np.int32)
+        tasks.append((stack, len(share), keys, values, settled, *spare, counts))
+    loops.sort_ranges.map(tasks)

@@ -1,0 +1,1 @@
+"""Operations on ``Entries``: elementwise, reduce, index, rearrange and scan."""

@@ -1,0 +1,151 @@
+"""The one sparse class."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from lexten import entries as storage
+from lexten.entries import Entries
+from lexten.entries.build import Duplicates
+from lexten.entries.layout import as_shape
+from lexten.entries.values import as_fill
+from lexten.memory import format_bytes
+from lexten.tensor.dispatch import NUMPY_FUNCTIONS
+from lexten.tensor.methods.arithmetic import ArithmeticMethods
+from lexten.tensor.methods.export import ExportMethods
+from lexten.tensor.methods.formats import FormatMethods
+from lexten.tensor.methods.indexing import IndexingMethods
+from lexten.tensor.methods.products import ProductMethods
+from lexten.tensor.methods.rearrange import RearrangeMethods
+from lexten.tensor.methods.reductions import ReductionMethods
+from lexten.tensor.methods.storage import StorageMethods
+from lexten.tensor.operands import as_entries, as_operand
+
+ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class SparseTensor(
+    StorageMethods,
+    ArithmeticMethods,
+    ReductionMethods,
+    IndexingMethods,
+    RearrangeMethods,
+    ProductMethods,
+    FormatMethods,
+    ExportMethods,
+):
+    """An N-dimensional array that stores some cells, sorted by any order of its dimensions.
+
+    Parameters
+    ----------
+    coords
+        Integers of shape (ndim, nnz), or one column for each dimension, in any sequence. With no ``data``:
+        any dense or sparse array.
+    data
+        A value for each entry, or one for all.
+    shape
+        By default, one more than the largest coordinates.
+    fill_value
+        The value of the other cells; zero by default.
+    duplicates
+        What a repeated position gives: "sum" (in input order), "first", "last", "min", "max" or "error".
+    prune
+        Whether to drop values that equal the fill value.
+    has_duplicates, sorted, cache, idx_dtype
+        pydata/sparse's hints. They have no effect: order and repeats are always checked.
+
+    Examples
+    --------
+    >>> SparseTensor([[1, 0, 1], [2, 0, 2]], [1.0, 5.0, 3.0], shape=(2, 3)).todense()
+    array([[5., 0., 0.],
+           [0., 0., 4.]])
+    """
+
+    __array_priority__ = 12
+
+    def __init__(
+        self,
+        coords: Any,
+        data: Any = None,
+        shape: Any = None,
+        fill_value: Any = None,
+        duplicates: Duplicates = "sum",
+        *,
+        prune: bool = False,
+        has_duplicates: bool = True,
+        sorted: bool = False,
+        cache: bool = False,
+        idx_dtype: Any = None,
+    ) -> None:
+        if data is None:
+            entries = _from_array(coords, shape, fill_value)
+        else:
+            entries = storage.from_coords(coords, data, shape, fill_value, duplicates)
+        self._entries = storage.prune(entries) if prune else entries
+
+    def copy(self, deep: bool = True) -> Self:
+        """Return a tensor that assignment to this one leaves alone. Entries never change, so none is copied."""
+        return self._wrap(self._entries)
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (self._entries,)
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        value = f", value={self.todense()}" if not self.ndim else ""
+        return (
+            f"<SparseTensor: shape={self.shape}, dtype={self.dtype}, nnz={self.nnz}, "
+            f"fill_value={self.fill_value}, order={self.order}, {format_bytes(self.nbytes)}{value}>"
+        )
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        ours = NUMPY_FUNCTIONS.get(function)
+        # A wrapper such as a Dask array must get the call, and will hand its chunks back to us.
+        if ours is None or any(hasattr(kind, "__dask_graph__") for kind in types):
+            return NotImplemented
+        return ours(*args, **kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *ARRAY_API_VERSIONS):
+            raise ValueError(
+                f"array API version {api_version!r} is not one of {', '.join(ARRAY_API_VERSIONS)}"
+            )
+        return sys.modules["lexten"]
+
+
+def _from_array(array: Any, shape: Any, fill_value: Any) -> Entries:
+    operand = as_operand(array)
+    entries = operand if isinstance(operand, Entries) else storage.from_dense(np.asarray(operand), fill_value)
+    if shape is not None and as_shape(shape) != entries.shape:
+        raise ValueError(f"with no data, the array's shape {entries.shape} must be the shape given, {shape}")
+    return (
+        entries
+        if fill_value is None
+        else entries.with_values(entries.values, as_fill(fill_value, entries.dtype))
+    )
+
+
+def wrap(result: Any) -> Any:
+    """Make ``Entries`` a tensor, and pass any other result through."""
+    return SparseTensor._wrap(result) if isinstance(result, Entries) else result
+
+
+def as_tensor(value: Any) -> SparseTensor:
+    """The tensor itself, or a new one from any dense or sparse array."""
+    return value if isinstance(value, SparseTensor) else SparseTensor._wrap(as_entries(value))

@@ -1,0 +1,3 @@
+"""Elementwise functions."""
+
+__all__: list[str] = []

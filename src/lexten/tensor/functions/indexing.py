@@ -1,0 +1,3 @@
+"""Functions that pick cells."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Products and contractions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Functions that move cells without changing their values."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Reductions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Scans, sorts, searches and sets."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""The methods of ``SparseTensor``, one group a module."""

@@ -1,0 +1,7 @@
+"""Conversions to SciPy."""
+
+from lexten.tensor.base import TensorBase
+
+
+class ExportMethods(TensorBase):
+    pass

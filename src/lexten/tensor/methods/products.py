@@ -1,0 +1,7 @@
+"""Products as methods."""
+
+from lexten.tensor.base import TensorBase
+
+
+class ProductMethods(TensorBase):
+    pass

@@ -1,0 +1,80 @@
+"""Methods about the stored entries: their order, their groups and their dense form."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import from_dense, reorder, row_major, to_dense
+from lexten.entries.layout import as_axes
+from lexten.memory import format_bytes
+from lexten.tensor.base import TensorBase
+from lexten.tensor.groups import Groups, read_only
+
+IMPLICIT_DENSE_BYTES = 1 << 20
+
+
+class StorageMethods(TensorBase):
+    def reorder(self, order: Any = None) -> Self:
+        """Return the same tensor, sorted by these dimensions. Ties keep their order; the default is row-major.
+
+        >>> import lexten as lx
+        >>> lx.SparseTensor([[0, 1], [1, 0], [2, 2]], [5, 7], (2, 2, 3)).reorder((2, 1)).order
+        (2, 1, 0)
+        """
+        leading = range(self.ndim) if order is None else as_axes(order, self.ndim, "order")
+        return self._wrap(reorder(self._entries, leading))
+
+    def entries(self) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """Return the coordinates, of shape (ndim, nnz), and the values, in stored order."""
+        entries = self._entries
+        return read_only(entries.coords()), entries.values.view()
+
+    def groups(self, dims: Any) -> Groups:
+        """Return the runs of entries that agree on ``dims``, sorting first if that is needed.
+
+        >>> import lexten as lx
+        >>> groups = lx.SparseTensor([[0, 1, 2], [3, 0, 3]], [5, 7, 9], (3, 4)).groups((1,))
+        >>> [(group.key, group.values.tolist()) for group in groups]
+        [((0,), [7]), ((3,), [5, 9])]
+        >>> groups.keys, groups.offsets
+        (array([[0, 3]]), array([0, 1, 3]))
+        """
+        return Groups(self._entries, as_axes(dims, self.ndim, "dims"))
+
+    @property
+    def coords(self) -> NDArray[np.int64]:
+        """The coordinates, of shape (ndim, nnz), in row-major order whatever the stored order."""
+        entries = row_major(self._entries)
+        return entries.cached(("coords", entries.order), lambda: read_only(entries.coords())).view()
+
+    @property
+    def data(self) -> NDArray[Any]:
+        """The values that go with ``coords``."""
+        return row_major(self._entries).values.view()
+
+    @classmethod
+    def from_numpy(cls, x: Any, fill_value: Any = None, idx_dtype: Any = None) -> Self:
+        """Store the cells of a dense array that are not ``fill_value``, which is zero by default."""
+        return cls._wrap(from_dense(x, fill_value))
+
+    def todense(self) -> NDArray[Any]:
+        """Return a new NumPy array of every cell."""
+        return to_dense(self._entries)
+
+    def to_numpy(self) -> NDArray[Any]:
+        """``todense``, by the name that xarray looks for."""
+        return self.todense()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a sparse tensor has no dense form to share without a copy; call todense()")
+        dense_bytes = self.size * self.dtype.itemsize
+        allowed = self.ndim == 0 or dense_bytes <= max(IMPLICIT_DENSE_BYTES, self.nbytes)
+        if not allowed and os.environ.get("SPARSE_AUTO_DENSIFY") != "1":
+            raise RuntimeError(
+                f"a sparse tensor of shape {self.shape} would take {format_bytes(dense_bytes)} as a dense array; "
+                "call todense() if that is what you want"
+            )
+        return np.asarray(self.todense(), dtype)

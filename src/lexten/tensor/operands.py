@@ -1,0 +1,26 @@
+"""Reading the arguments of public functions as ``Entries``."""
+
+from typing import Any
+
+import numpy as np
+
+from lexten.entries import Entries, from_dense
+from lexten.tensor.base import TensorBase
+from lexten.tensor.foreign import foreign_entries
+
+_PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+def as_operand(value: Any) -> Any:
+    """Entries for anything sparse, and a NumPy array for the rest. Scalars stay, to keep NumPy's promotion."""
+    if isinstance(value, TensorBase):
+        return value._entries
+    if type(value) is np.ndarray or isinstance(value, (*_PYTHON_NUMBERS, np.generic)):
+        return value
+    return foreign_entries(value) or np.asarray(value)
+
+
+def as_entries(value: Any) -> Entries:
+    """Entries for anything: a dense array gets a fill value of zero."""
+    operand = as_operand(value)
+    return operand if isinstance(operand, Entries) else from_dense(operand)
