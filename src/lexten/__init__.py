@@ -7,6 +7,7 @@ from lexten.entries.coordinates import check_coords as check_coords
 from lexten.kernels import get_num_threads as get_num_threads
 from lexten.kernels import set_num_threads as set_num_threads
 from lexten.tensor import SparseTensor as SparseTensor
+from lexten.tensor.formats import *
 from lexten.tensor.functions.creation import *
 from lexten.tensor.functions.elementwise import *
 from lexten.tensor.functions.indexing import *
@@ -14,8 +15,6 @@ from lexten.tensor.functions.products import *
 from lexten.tensor.functions.rearrange import *
 from lexten.tensor.functions.reductions import *
 from lexten.tensor.functions.sorting import *
-
-COO = SparseTensor
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

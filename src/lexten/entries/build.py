@@ -1,5 +1,7 @@
 """Entries from coordinates, keys or a dense array, and back to a dense array."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 
 from lexten.entries.coordinates import as_coords, check_rank, entry_count, implied_shape
 from lexten.entries.layout import KeyLayout, Keys, as_shape, key_layout
-from lexten.entries.pack import pack, unpack
+from lexten.entries.pack import pack, unpack, weighted_sums
 from lexten.entries.runs import count_runs, fold_runs, run_offsets
 from lexten.entries.sort import sort_keys
 from lexten.entries.store import Entries
@@ -83,6 +85,8 @@ def from_dense(array: Any, fill_value: Any = None) -> Entries:
     """Store the cells of a dense array that are not the fill value."""
     array = np.asarray(array)
     check_dtype(array.dtype)
+    if array.ndim == 0 and fill_value is None:
+        fill_value = array  # As in pydata/sparse. It also keeps the sign of a zero.
     fill, layout = as_fill(fill_value, array.dtype), key_layout(array.shape)
     flat = np.flatnonzero(differs(array, fill))
     values = array.take(flat) if array.flags.c_contiguous else array.flat[flat]
@@ -96,15 +100,14 @@ def keys_at(flat: NDArray[np.int64], layout: KeyLayout) -> Keys:
     return pack(np.unravel_index(flat, layout.shape), layout)
 
 
-def flat_positions(entries: Entries) -> NDArray[np.int64]:
-    """Each entry's row-major position. Trusts that the cell count fits an int64."""
-    if entries.ndim < 2 or not entries.nnz:
-        return entries.keys[0]
-    flat, *rest = entries.coords()
-    for row, extent in zip(rest, entries.shape[1:], strict=True):
-        flat *= extent
-        flat += row
-    return flat
+def flat_positions(entries: Entries, dims: Sequence[int] | None = None) -> NDArray[np.int64]:
+    """Each entry's row-major position within ``dims``, or within all. Trusts that the positions fit an int64."""
+    dims = range(entries.ndim) if dims is None else dims
+    return weighted_sums(entries.keys, entries.layout, dims, _strides([entries.shape[dim] for dim in dims]))
+
+
+def _strides(extents: list[int]) -> list[int]:
+    return [math.prod(extents[after:]) if all(extents) else 0 for after in range(1, len(extents) + 1)]
 
 
 def to_dense(entries: Entries) -> NDArray[Any]:

@@ -67,6 +67,14 @@ def unpack(
     return coords
 
 
+def weighted_sums(keys: Keys, layout: KeyLayout, dims: Sequence[int], weights: Sequence[int]) -> NDArray[np.int64]:
+    """For each key, the sum of its coordinates in ``dims`` times their weights: an offset, given strides."""
+    sums = np.empty(len(keys[0]), np.int64)
+    fields = _unpacking_fields(layout, tuple(dims))
+    loops.weigh.over(spans(len(sums)), keys, fields, np.array(weights, np.int64), sums)
+    return sums
+
+
 @lru_cache(maxsize=256)
 def _unpacking_fields(layout: KeyLayout, dims: tuple[int, ...] | None) -> NDArray[np.int64]:
     rows = layout.fields if dims is None else [layout.fields[dim] for dim in dims]

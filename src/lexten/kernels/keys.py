@@ -84,3 +84,15 @@ def unpack(start: int, stop: int, keys: Keys, fields: Ints, coords: NDArray[Any]
             source, shift, mask = keys[fields[row, 0]], fields[row, 1] & 63, fields[row, 2]
             for i in range(block, min(block + BLOCK, stop)):
                 coords[row, i] = (source[i] >> shift) & mask
+
+
+@kernel
+def weigh(start: int, stop: int, keys: Keys, fields: Ints, weights: Ints, sums: Ints) -> None:
+    """Sum the fields (word, shift, mask) of each key, each times its weight."""
+    for block in range(start, stop, BLOCK):
+        end = min(block + BLOCK, stop)
+        sums[block:end] = 0
+        for row in range(len(fields)):
+            source, shift, mask, weight = keys[fields[row, 0]], fields[row, 1] & 63, fields[row, 2], weights[row]
+            for i in range(block, end):
+                sums[i] += ((source[i] >> shift) & mask) * weight

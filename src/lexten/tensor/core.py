@@ -1,7 +1,7 @@
 """The one sparse class."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, Self
 
@@ -14,9 +14,10 @@ from lexten.entries.layout import as_shape
 from lexten.entries.values import as_fill
 from lexten.memory import format_bytes
 from lexten.tensor.dispatch import NUMPY_FUNCTIONS
+from lexten.tensor.html import summary_html
 from lexten.tensor.methods.arithmetic import ArithmeticMethods
 from lexten.tensor.methods.export import ExportMethods
-from lexten.tensor.methods.formats import FormatMethods
+from lexten.tensor.methods.formats import FormatMethods, entries_from_items
 from lexten.tensor.methods.indexing import IndexingMethods
 from lexten.tensor.methods.products import ProductMethods
 from lexten.tensor.methods.rearrange import RearrangeMethods
@@ -43,7 +44,7 @@ class SparseTensor(
     ----------
     coords
         Integers of shape (ndim, nnz), or one column for each dimension, in any sequence. With no ``data``:
-        any dense or sparse array.
+        any dense or sparse array, a dictionary from positions to values, or pairs of them.
     data
         A value for each entry, or one for all.
     shape
@@ -80,7 +81,9 @@ class SparseTensor(
         cache: bool = False,
         idx_dtype: Any = None,
     ) -> None:
-        if data is None:
+        if data is None and isinstance(coords, dict | list | tuple | Iterator):
+            entries = entries_from_items(coords, shape, fill_value)
+        elif data is None:
             entries = _from_array(coords, shape, fill_value)
         else:
             entries = storage.from_coords(coords, data, shape, fill_value, duplicates)
@@ -88,7 +91,9 @@ class SparseTensor(
 
     def copy(self, deep: bool = True) -> Self:
         """Return a tensor that assignment to this one leaves alone. Entries never change, so none is copied."""
-        return self._wrap(self._entries)
+        twin = self._wrap(self._entries)
+        twin._format = self._format
+        return twin
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -97,7 +102,7 @@ class SparseTensor(
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return wrap, (self._entries,)
+        return wrap, (self._entries,), {"_format": self._format}
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes
@@ -113,6 +118,9 @@ class SparseTensor(
             f"<SparseTensor: shape={self.shape}, dtype={self.dtype}, nnz={self.nnz}, "
             f"fill_value={self.fill_value}, order={self.order}, {format_bytes(self.nbytes)}{value}>"
         )
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
         ours = NUMPY_FUNCTIONS.get(function)
