@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lexten.entries import row_major, take
 from lexten.extras import optional_module
-from lexten.tensor import SparseTensor, asarray
+from lexten.tensor import SparseTensor, as_tensor
 from lexten.tensor.html import summary_html
 
 if TYPE_CHECKING:
@@ -38,6 +39,11 @@ def label_array(labels: ArrayLike) -> NDArray[Any]:
     array = text_array(items) if items and all(isinstance(item, str) for item in items) else np.array(labels)
     array.flags.writeable = False
     return array
+
+
+def label_list(labels: NDArray[Any]) -> list[Any]:
+    """Return labels as Python objects. Times stay NumPy's, as ``tolist`` makes integers of the finest."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
 def arrow_array(values: NDArray[Any]) -> "pa.Array":
@@ -76,7 +82,7 @@ class Cube:
     __slots__ = ("labels", "name", "tensor")
 
     def __init__(self, tensor: Any, labels: Mapping[str, ArrayLike], name: str | None = None) -> None:
-        self.tensor: SparseTensor = tensor if isinstance(tensor, SparseTensor) else asarray(tensor)
+        self.tensor: SparseTensor = as_tensor(tensor)
         self.labels: dict[str, NDArray[Any]] = {dim: label_array(given) for dim, given in labels.items()}
         self.name = name
         if len(self.labels) != self.tensor.ndim:
@@ -120,18 +126,20 @@ class Cube:
         """Return the labels and values of the largest stored entries, largest first. Ties go in row-major order."""
         if count < 0:
             raise ValueError(f"Cube.top: count must not be negative, but is {count}")
-        coords, values = self.tensor.coords, self.tensor.data
+        entries = row_major(self.tensor._entries)
+        values = entries.values
         places = np.flatnonzero(values == values)
         if 0 < count < places.size:
             known = values[places]
             places = places[known >= np.partition(known, -count)[-count]]
         places = places[::-1]  # Reversed twice, so that ties keep their order.
         places = places[np.argsort(values[places], kind="stable")[::-1][:count]]
-        columns = [labels[row[places]] for labels, row in zip(self.labels.values(), coords, strict=True)]
-        # Python's datetimes stop at microseconds, and tolist would turn finer ones into integers.
-        listed = [list(column) if column.dtype.kind in "mM" else column.tolist() for column in columns]
+        coords = take(entries, places).coords()
+        columns = [labels[row] for labels, row in zip(self.labels.values(), coords, strict=True)]
+        listed = [label_list(column) for column in columns]
         return [
-            (tuple(column[n] for column in listed), value) for n, value in enumerate(values[places].tolist())
+            (tuple(column[n] for column in listed), value)
+            for n, value in enumerate(label_list(values[places]))
         ]
 
     def to_xarray(self) -> "xr.DataArray":
@@ -149,7 +157,7 @@ class Cube:
         """Take a ``DataArray``'s values, name and dimension coordinates. A lazy array is computed."""
         data = array.compute().data if array.chunks is not None else array.data
         labels = {str(dim): array[dim].to_numpy() for dim in array.dims}
-        return cls(asarray(data).copy(), labels, None if array.name is None else str(array.name))
+        return cls(as_tensor(data).copy(), labels, None if array.name is None else str(array.name))
 
     def to_table(self) -> "pa.Table":
         """Return an Arrow table with a row for each stored entry: its labels, then its value."""
@@ -162,7 +170,8 @@ class Cube:
         x = self.tensor
         lines = [f"<Cube{name}: {x.nnz:,} entries of {x.dtype}, fill value {x.fill_value}>"]
         for dim, labels in self.labels.items():
-            shown = [repr(label) if labels.dtype.kind in "UT" else str(label) for label in _ends(labels)]
+            ends = label_list(labels if labels.size <= 5 else labels[[0, 1, 2, -1]])
+            shown = [repr(label) if labels.dtype.kind in "UT" else str(label) for label in ends]
             if labels.size > len(shown):
                 shown.insert(-1, "...")
             title = str(dim) if str(dim).isprintable() else repr(dim)
@@ -171,11 +180,6 @@ class Cube:
 
     def _repr_html_(self) -> str:
         return summary_html(self.tensor, self.labels, self.name)
-
-
-def _ends(labels: NDArray[Any]) -> list[Any]:
-    ends = labels if labels.size <= 5 else labels[[0, 1, 2, -1]]
-    return ends.tolist() if labels.dtype.kind in "UT" else list(ends)
 
 
 def table_batches(
@@ -188,11 +192,11 @@ def table_batches(
     while value_column in labels:
         value_column += "_value"
     lookups = [None if array is None else arrow_array(array) for array in labels.values()]
-    coords, values = tensor.reorder(tuple(range(tensor.ndim))).entries()
-    for start in range(0, max(values.size, 1), ROWS_PER_BATCH):
-        rows = slice(start, start + ROWS_PER_BATCH)
+    entries = row_major(tensor._entries)
+    for start in range(0, max(entries.nnz, 1), ROWS_PER_BATCH):
+        batch = entries.between(start, start + ROWS_PER_BATCH)
         columns = [
-            pa.array(row[rows]) if lookup is None else lookup.take(row[rows])
-            for lookup, row in zip(lookups, coords, strict=True)
+            pa.array(row) if lookup is None else lookup.take(row)
+            for lookup, row in zip(lookups, batch.coords(), strict=True)
         ]
-        yield pa.record_batch([*columns, arrow_array(values[rows])], names=[*map(str, labels), value_column])
+        yield pa.record_batch([*columns, arrow_array(batch.values)], names=[*map(str, labels), value_column])

@@ -15,10 +15,9 @@ SHOWN_CHARACTERS = 60
 BARS = 48
 
 
-def bin_indices(indices: NDArray[Any], extent: int, most: int) -> tuple[NDArray[np.int64], int, int]:
-    """Put indices in at most ``most`` bins of one whole width. Return their bins, that width and the bin count."""
-    width = max(-(-extent // most), 1)
-    return indices if width == 1 else indices // width, width, -(-extent // width)
+def bin_width(extent: int, most: int) -> int:
+    """The least whole width at which ``most`` bins cover an extent. Uneven bins would show as stripes."""
+    return max(-(-extent // most), 1)
 
 
 def _text(value: Any) -> str:
@@ -35,8 +34,9 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 def _histogram(indices: NDArray[Any], extent: int) -> str:
     if not indices.size:
         return ""
-    bins, _, count = bin_indices(indices, extent, BARS)
-    totals = np.bincount(bins, minlength=count)
+    width = bin_width(extent, BARS)
+    count = -(-extent // width)
+    totals = np.bincount(indices // width, minlength=count)
     heights = np.ceil(totals * (20 / totals.max())).astype(int)
     bars = "".join(f"M{n} 20v-{height}h.9v{height}z" for n, height in enumerate(heights) if height)
     return (
@@ -47,7 +47,8 @@ def _histogram(indices: NDArray[Any], extent: int) -> str:
 
 def summary_html(x: Any, labels: Mapping[str, NDArray[Any]] | None = None, name: str | None = None) -> str:
     """Describe a ``SparseTensor``, with the names and labels of its dimensions if it has them."""
-    coords, values = x.entries()
+    entries = x._entries
+    coords, values = entries.between(0, SHOWN_ENTRIES).coords(), entries.values
     dims = [_text(dim) for dim in (range(x.ndim) if labels is None else labels)]
     arrays = None if labels is None else list(labels.values())
 
@@ -66,7 +67,7 @@ def summary_html(x: Any, labels: Mapping[str, NDArray[Any]] | None = None, name:
             dims[axis],
             f"{n:,}",
             f"{label(axis, 0)} … {label(axis, n - 1)}" if n else "",
-            _histogram(coords[axis], n),
+            _histogram(entries.coords((axis,))[0], n),
         ]
         for axis, n in enumerate(x.shape)
     ]

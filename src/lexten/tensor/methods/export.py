@@ -1,7 +1,68 @@
 """Conversions to SciPy."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, reorder, row_major, run_offsets, take
+from lexten.kernels import index_type
+from lexten.memory import require_memory
 from lexten.tensor.base import TensorBase
 
 
+def exported_values(entries: Entries, library: str, accept_fv: Any = None) -> NDArray[Any]:
+    """Copy the values for a library whose empty cells are zero, in native byte order."""
+    accepted = np.atleast_1d(0 if accept_fv is None else accept_fv)
+    fill = entries.fill
+    if entries.dtype.kind in "mM":
+        raise TypeError(f"{library} has no sparse arrays of {entries.dtype}; convert them with astype")
+    if not any(fill == each or (fill != fill and each != each) for each in accepted):
+        raise ValueError(
+            f"the fill value is {fill}, but {library} would read every empty cell as 0; if that is what you "
+            "want, convert SparseTensor(x, fill_value=0)"
+        )
+    return entries.values.astype(entries.dtype.newbyteorder("="))
+
+
+def scipy_array(entries: Entries, format: str, accept_fv: Any = None) -> Any:
+    """Build a SciPy array in canonical form, which shares no memory with the entries."""
+    import scipy.sparse
+
+    if format not in ("coo", "csr", "csc"):
+        raise ValueError(f'format must be "coo", "csr" or "csc", not {format!r}')
+    if entries.ndim == 0 or (format != "coo" and entries.ndim != 2):
+        needs = "at least 1 dimension" if format == "coo" else "2 dimensions"
+        raise ValueError(f"SciPy's {format} format needs {needs}, but the shape is {entries.shape}")
+    entries = reorder(entries, (1, 0)) if format == "csc" else row_major(entries)
+    values = exported_values(entries, "SciPy", accept_fv)
+    if values.dtype.kind not in "biuc" and values.itemsize < 4:  # SciPy has no narrow floats.
+        values = values.astype(np.float32)
+    index = index_type(entries.nnz, *entries.shape)
+    if format == "coo":
+        array = scipy.sparse.coo_array((values, tuple(entries.coords(dtype=index))), shape=entries.shape)
+    else:
+        major, minor = entries.order
+        lines = entries.shape[major]
+        require_memory((lines + 1) * index.itemsize, f"the index of a {format} array", 'use format "coo"')
+        offsets = run_offsets(entries.keys, entries.layout.prefix(1))
+        pointers = np.zeros(lines + 1, index)
+        pointers[take(entries, offsets[:-1]).coords((major,))[0] + 1] = np.diff(offsets)
+        parts = values, entries.coords((minor,), index)[0], np.cumsum(pointers, out=pointers)
+        array = getattr(scipy.sparse, f"{format}_array")(parts, shape=entries.shape)
+    array.has_canonical_format = True
+    return array
+
+
 class ExportMethods(TensorBase):
-    pass
+    def to_scipy_sparse(self, /, *, accept_fv: Any = None) -> Any:
+        """Return a ``scipy.sparse.coo_array``. The fill value must be zero, or one of ``accept_fv``."""
+        return scipy_array(self._entries, "coo", accept_fv)
+
+    def tocsr(self) -> Any:
+        """Return a ``scipy.sparse.csr_array`` of a matrix whose fill value is zero."""
+        return scipy_array(self._entries, "csr")
+
+    def tocsc(self) -> Any:
+        """Return a ``scipy.sparse.csc_array`` of a matrix whose fill value is zero."""
+        return scipy_array(self._entries, "csc")

@@ -1,0 +1,54 @@
+"""Sparse tensors for SciPy, pydata/sparse, PyTorch and TensorFlow. ``asarray`` is the way back.
+
+Each result is sorted as its library expects, and has its own memory.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from lexten.entries import row_major
+from lexten.tensor.methods.export import exported_values, scipy_array
+from lexten.tensor.operands import as_entries
+
+__all__ = ["to_pydata", "to_scipy", "to_tensorflow", "to_torch"]
+
+
+def to_scipy(x: Any, format: str = "coo") -> Any:
+    """Return a SciPy array: "coo" of any rank, or a "csr" or "csc" matrix. The fill value must be zero.
+
+    >>> to_scipy([[0, 2], [3, 0]], "csr").indices
+    array([1, 0], dtype=int32)
+    """
+    return scipy_array(as_entries(x), format)
+
+
+def to_pydata(x: Any) -> Any:
+    """Return a ``sparse.COO`` with the same fill value."""
+    entries = row_major(as_entries(x))
+    values = entries.values.astype(entries.dtype.newbyteorder("="))
+    return import_module("sparse").COO(
+        entries.coords(), values, entries.shape, has_duplicates=False, sorted=True, fill_value=entries.fill
+    )
+
+
+def to_torch(x: Any) -> Any:
+    """Return a coalesced PyTorch sparse COO tensor on the CPU. The fill value must be zero."""
+    torch = import_module("torch")
+    entries = row_major(as_entries(x))
+    values = exported_values(entries, "PyTorch")
+    if values.dtype.type.__module__ == "ml_dtypes":
+        if not hasattr(torch, values.dtype.name) or "float" not in values.dtype.name:
+            raise TypeError(f"PyTorch has no sparse tensors of {values.dtype}; convert them with astype")
+        data = torch.from_numpy(values.view(f"i{values.itemsize}")).view(getattr(torch, values.dtype.name))
+    else:
+        data = torch.from_numpy(values)
+    return torch.sparse_coo_tensor(
+        torch.from_numpy(entries.coords()), data, entries.shape, is_coalesced=True, check_invariants=False
+    )
+
+
+def to_tensorflow(x: Any) -> Any:
+    """Return a ``tf.SparseTensor`` in row-major order. The fill value must be zero."""
+    entries = row_major(as_entries(x))
+    values = exported_values(entries, "TensorFlow")
+    return import_module("tensorflow").SparseTensor(entries.coords().T, values, entries.shape)

@@ -1,0 +1,123 @@
+"""What each component of a CP model is about."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lexten.io.cube import Cube, label_array, label_list
+from lexten.plot.canvas import LITERAL, label_ticks, new_figure, short
+
+Labels = Cube | Mapping[str, ArrayLike] | None
+
+MAX_CURVE_POINTS = 2000
+MIN_SHARE_OF_TOP = 0.05  # A label with a smaller loading than this says nothing about the component.
+
+
+def _named_factors(model: Any, labels: Labels) -> list[tuple[str, NDArray[Any] | None, NDArray[Any]]]:
+    """Pair each factor with its dimension's name and labels."""
+    factors = [np.asarray(factor) for factor in model.factors]
+    if labels is None:
+        return [(f"dimension {axis}", None, factor) for axis, factor in enumerate(factors)]
+    arrays = labels.labels if isinstance(labels, Cube) else {dim: label_array(a) for dim, a in labels.items()}
+    shape, counts = tuple(map(len, factors)), tuple(map(len, arrays.values()))
+    if shape != counts:
+        raise ValueError(f"the model is of a tensor of shape {shape}, but the labels are for shape {counts}")
+    return [(dim, array, factor) for (dim, array), factor in zip(arrays.items(), factors, strict=True)]
+
+
+def _strongest(loadings: NDArray[Any], top: int) -> NDArray[np.intp]:
+    if top < 1:
+        raise ValueError(f"top must be at least 1, not {top}")
+    return np.argsort(-abs(loadings), kind="stable")[:top]
+
+
+def top_labels(model: Any, labels: Labels = None, top: int = 3) -> list[dict[str, list[Any]]]:
+    """Name each component by the labels with its largest loadings: a dict from dimension to labels.
+
+    Loadings under a twentieth of the largest are left out. Without ``labels``, indices are given.
+
+    >>> from types import SimpleNamespace
+    >>> model = SimpleNamespace(weights=[1.0], factors=[[[0.6], [0.0], [0.8]]])
+    >>> top_labels(model, {"origin": ["EWR", "JFK", "LGA"]})
+    [{'origin': ['LGA', 'EWR']}]
+    """
+    named: list[dict[str, list[Any]]] = [{} for _ in model.weights]
+    for dim, array, factor in _named_factors(model, labels):
+        for component, loadings in zip(named, factor.T, strict=True):
+            places = _strongest(loadings, top)
+            places = places[abs(loadings[places]) > MIN_SHARE_OF_TOP * abs(loadings).max(initial=0)]
+            component[dim] = label_list(places if array is None else array[places])
+    return named
+
+
+def components(model: Any, labels: Labels = None, *, top: int = 5, count: int = 8, figure: Any = None) -> Any:
+    """Draw the heaviest components of a CP model, one a row and a dimension a column. Return the figure.
+
+    Parameters
+    ----------
+    model
+        What ``lexten.cp`` returns, or anything with ``weights`` and ``factors``.
+    labels
+        A ``Cube``, or its labels. A dimension of text gets bars, and one of numbers or dates gets a curve.
+    top
+        How many labels get a bar.
+    count
+        The most components to draw.
+    figure
+        A matplotlib figure or subfigure to draw in, in place of a new one.
+    """
+    named, weights = _named_factors(model, labels), np.asarray(model.weights)
+    if count < 1 or not named or not weights.size:
+        raise ValueError(f"components: nothing to draw, with count={count} and {weights.size} components")
+    heaviest = _strongest(weights, count)
+    if figure is None:
+        figure = new_figure(2.3 * len(named) + 0.8, max(0.17 * min(top, 30) + 0.2, 1) * len(heaviest) + 0.8)
+    grid = figure.subplots(len(heaviest), len(named), squeeze=False)
+    for row, (component, panels) in enumerate(zip(heaviest, grid, strict=True)):
+        for panel, (dim, array, factor) in zip(panels, named, strict=True):
+            loadings, colour = factor[:, component].real, f"C{row % 10}"
+            panel.spines[["top", "right"]].set_visible(False)
+            panel.tick_params(labelsize=8, length=2)
+            if array is not None and array.dtype.kind not in "iufmM":
+                _draw_bars(panel, loadings, array, top, colour)
+            else:
+                _draw_curve(panel, loadings, array, colour, ticks=row == len(heaviest) - 1)
+            if row == 0:
+                panel.set_title(short(dim), fontsize=11, **LITERAL)
+        panels[0].set_ylabel(f"component {component}\nweight {weights[component]:.3g}", fontsize=8)
+    figure.align_ylabels(grid[:, 0])
+    return figure
+
+
+def _draw_bars(panel: Any, loadings: NDArray[Any], labels: NDArray[Any], top: int, colour: str) -> None:
+    places = _strongest(loadings, top)
+    panel.barh(np.arange(places.size), loadings[places], color=colour)
+    panel.set_yticks(np.arange(places.size), [short(label) for label in labels[places]], **LITERAL)
+    panel.set_xticks([])
+    panel.spines[["left", "bottom"]].set_visible(False)
+    panel.axvline(0, color="black", linewidth=0.8)
+    panel.invert_yaxis()
+
+
+def _draw_curve(
+    panel: Any, loadings: NDArray[Any], labels: NDArray[Any] | None, colour: str, ticks: bool
+) -> None:
+    # A long factor is drawn as the range of each stretch, which keeps every peak.
+    starts = np.arange(0, loadings.size, max(-(-loadings.size // MAX_CURVE_POINTS), 1))
+    high, low = (np.maximum.reduceat(loadings, starts), np.minimum.reduceat(loadings, starts))
+    edges = np.append(starts, loadings.size) - 0.5
+    outline = 0.6 if loadings.size > 200 else 0  # Or a lone peak would be thinner than a pixel.
+    panel.stairs(
+        high.clip(min=0), edges, baseline=low.clip(max=0), fill=True, color=colour, linewidth=outline
+    )
+    panel.set_xlim(edges[0], edges[-1])
+    panel.set_yticks([])
+    panel.spines["left"].set_visible(False)
+    if ticks:
+        label_ticks(
+            panel.xaxis, loadings.size, labels, 2 if labels is not None and labels.dtype.kind == "M" else 6
+        )
+    else:
+        panel.set_xticks([])
