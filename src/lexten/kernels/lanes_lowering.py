@@ -1,0 +1,124 @@
+"""The compiled forms of ``lanes``, as LLVM vectors, which it splits to fit any processor's registers.
+
+A complex lane is two neighbouring floats.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+_INT32 = ir.IntType(32)
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        self.is_complex = isinstance(dtype, types.Complex)
+        self.is_integer = isinstance(dtype, types.Integer)
+        self.part = dtype.underlying_float if self.is_complex else dtype
+        self.parts = width * (1 + self.is_complex)
+        super().__init__(f"lanes({dtype}, {width})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(
+            manager, lanes, ir.VectorType(manager.lookup(lanes.part).get_value_type(), lanes.parts)
+        )
+
+
+def _lanes_of(matrix: Any, width: Any) -> Any:
+    if matrix.layout == "C" and matrix.ndim == 2 and isinstance(width, types.IntegerLiteral):
+        return _Lanes(matrix.dtype, width.literal_value)
+    return None
+
+
+def _address(context: Any, builder: Any, matrix: Any, arguments: Any, lanes: _Lanes) -> Any:
+    array = context.make_array(matrix)(context, builder, arguments[0])
+    columns = builder.extract_value(array.shape, 1)
+    position = builder.add(builder.mul(arguments[1], columns), arguments[2])
+    return builder.bitcast(builder.gep(array.data, [position]), context.get_value_type(lanes).as_pointer())
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Iterable[int]) -> Any:
+    mask = [_INT32(pick) for pick in picks]
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(mask)), mask))
+
+
+def _repeat(context: Any, builder: Any, number: Any, lanes: _Lanes) -> Any:
+    parts = cgutils.unpack_tuple(builder, number, 2) if lanes.is_complex else [number]
+    vector = ir.Constant(context.get_value_type(lanes), None)
+    for place, part in enumerate(parts):
+        vector = builder.insert_element(vector, part, _INT32(place))
+    return _shuffle(builder, vector, vector, (place % len(parts) for place in range(lanes.parts)))
+
+
+def _zero_lanes(typing_context: Any, matrix: Any, width: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(lanes), None)
+
+    lanes = _lanes_of(matrix, width)
+    return lanes and (lanes(matrix, width), emit)
+
+
+def _load(typing_context: Any, matrix: Any, row: Any, column: Any, width: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, matrix, arguments, lanes), align=1)
+
+    lanes = _lanes_of(matrix, width)
+    return lanes and (lanes(matrix, types.int64, types.int64, width), emit)
+
+
+def _store(typing_context: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[3], _address(context, builder, matrix, arguments, lanes), align=1)
+        return context.get_dummy_value()
+
+    fits = lanes == _lanes_of(matrix, types.IntegerLiteral(lanes.width))
+    return (types.none(matrix, types.int64, types.int64, lanes), emit) if fits else None
+
+
+def _plus(typing_context: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(*arguments) if a.is_integer else builder.fadd(*arguments)
+
+    return (a(a, b), emit) if a == b else None
+
+
+def _times(typing_context: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = arguments
+        if b != a:
+            right = _repeat(context, builder, right, a)
+        if not a.is_complex:
+            return builder.mul(left, right) if a.is_integer else builder.fmul(left, right)
+        places = range(a.parts)
+        by_real = builder.fmul(left, _shuffle(builder, right, right, (place & ~1 for place in places)))
+        by_imaginary = builder.fmul(
+            _shuffle(builder, left, left, (place ^ 1 for place in places)),
+            _shuffle(builder, right, right, (place | 1 for place in places)),
+        )
+        real, imaginary = builder.fsub(by_real, by_imaginary), builder.fadd(by_real, by_imaginary)
+        return _shuffle(builder, real, imaginary, (place + place % 2 * a.parts for place in places))
+
+    return (a(a, b), emit) if b in (a, a.dtype) else None
+
+
+def _positive_part(typing_context: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zeros = ir.Constant(arguments[0].type, None)
+        return builder.select(builder.fcmp_ordered(">", arguments[0], zeros), arguments[0], zeros)
+
+    return a(a), emit
+
+
+zero_lanes = intrinsic(prefer_literal=True)(_zero_lanes)
+load = intrinsic(prefer_literal=True)(_load)
+store = intrinsic(_store)
+plus = intrinsic(_plus)
+times = intrinsic(_times)
+positive_part = intrinsic(_positive_part)
