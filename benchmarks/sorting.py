@@ -46,7 +46,9 @@ def kinds():
 
 
 def scale():
-    print_header("ns an entry", "build", "transpose", "reverse", "bytes an entry", "reorder's peak, input included")
+    print_header(
+        "ns an entry", "build", "transpose", "reverse", "bytes an entry", "reorder's peak, input included"
+    )
     for count in (ENTRIES, 10 * ENTRIES):
         rng = np.random.default_rng(0)
         coords, values = skewed_coords(rng, SHAPE, count), rng.random(count)
