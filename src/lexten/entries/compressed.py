@@ -36,20 +36,33 @@ def to_compressed(entries: Entries, axes: tuple[int, ...]) -> tuple[NDArray[Any]
 
 
 def from_compressed(
-    data: Any, indices: Any, indptr: Any, shape: tuple[int, ...], axes: tuple[int, ...], fill_value: Any = None
+    data: Any,
+    indices: Any,
+    indptr: Any,
+    shape: tuple[int, ...],
+    axes: tuple[int, ...],
+    fill_value: Any = None,
 ) -> Entries:
     """Check and read values, column indices and row pointers. Rows need not be sorted; repeats are summed."""
     columns, pointers = as_coords(indices)[0], as_coords(indptr)[0].astype(np.int64)
     rows = math.prod(shape[dim] for dim in axes)
     if len(pointers) != rows + 1:
-        raise ValueError(f"indptr has {len(pointers)} items, but axes {axes} of shape {shape} need {rows + 1}")
+        raise ValueError(
+            f"indptr has {len(pointers)} items, but axes {axes} of shape {shape} need {rows + 1}"
+        )
     lengths = np.diff(pointers)
     if pointers[0] != 0 or pointers[-1] != len(columns) or (lengths < 0).any():
-        raise ValueError(f"indptr must rise from 0 to the number of indices, {len(columns)}: it is {pointers}")
+        raise ValueError(
+            f"indptr must rise from 0 to the number of indices, {len(columns)}: it is {pointers}"
+        )
     coords: dict[int, Any] = {}
     for flat, dims in ((np.repeat(np.arange(rows), lengths), axes), (columns, _other_axes(axes, len(shape)))):
         for dim in dims[:0:-1]:
-            flat, coords[dim] = np.divmod(flat, np.int64(max(shape[dim], 1)), dtype=np.int64, casting="unsafe")
-        coords.update(dict.fromkeys(dims[:1], flat))  # The slowest takes the rest, so an excess is out of bounds.
+            flat, coords[dim] = np.divmod(
+                flat, np.int64(max(shape[dim], 1)), dtype=np.int64, casting="unsafe"
+            )
+        coords.update(
+            dict.fromkeys(dims[:1], flat)
+        )  # The slowest takes the rest, so an excess is out of bounds.
     ordered = [coords[dim] for dim in range(len(shape))]
     return from_coords(ordered, data, shape, fill_value, order=compressed_order(axes, len(shape)))

@@ -67,7 +67,9 @@ def unpack(
     return coords
 
 
-def weighted_sums(keys: Keys, layout: KeyLayout, dims: Sequence[int], weights: Sequence[int]) -> NDArray[np.int64]:
+def weighted_sums(
+    keys: Keys, layout: KeyLayout, dims: Sequence[int], weights: Sequence[int]
+) -> NDArray[np.int64]:
     """For each key, the sum of its coordinates in ``dims`` times their weights: an offset, given strides."""
     sums = np.empty(len(keys[0]), np.int64)
     fields = _unpacking_fields(layout, tuple(dims))

@@ -93,6 +93,11 @@ def weigh(start: int, stop: int, keys: Keys, fields: Ints, weights: Ints, sums: 
         end = min(block + BLOCK, stop)
         sums[block:end] = 0
         for row in range(len(fields)):
-            source, shift, mask, weight = keys[fields[row, 0]], fields[row, 1] & 63, fields[row, 2], weights[row]
+            source, shift, mask, weight = (
+                keys[fields[row, 0]],
+                fields[row, 1] & 63,
+                fields[row, 2],
+                weights[row],
+            )
             for i in range(block, end):
                 sums[i] += ((source[i] >> shift) & mask) * weight

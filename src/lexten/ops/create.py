@@ -31,7 +31,9 @@ def random_keys(layout: KeyLayout, count: int, rng: np.random.Generator) -> Keys
     share = count / cells
     draws = int(count * (-math.log1p(-share) / share if share else 1) + 4 * math.sqrt(count))
     while True:
-        keys = pack([rng.integers(extent, size=draws) for extent in layout.shape] or np.empty((0, 0), int), layout)
+        keys = pack(
+            [rng.integers(extent, size=draws) for extent in layout.shape] or np.empty((0, 0), int), layout
+        )
         drawn = from_keys(layout, keys, np.zeros(draws, bool), np.False_, "first")
         if drawn.nnz >= count:
             keep = np.ones(drawn.nnz, bool)

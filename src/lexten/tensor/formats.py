@@ -46,7 +46,12 @@ class _Builder(metaclass=_OneClass):
 
     @classmethod
     def from_iter(
-        cls, x: Any, shape: Any = None, compressed_axes: Any = None, fill_value: Any = None, idx_dtype: Any = None
+        cls,
+        x: Any,
+        shape: Any = None,
+        compressed_axes: Any = None,
+        fill_value: Any = None,
+        idx_dtype: Any = None,
     ) -> SparseTensor:
         return cls.from_coo(SparseTensor.from_iter(x, shape, fill_value), compressed_axes)
 
@@ -66,7 +71,9 @@ class GCXS(_Builder):
         idx_dtype: Any = None,
     ) -> Any:
         if not isinstance(arg, tuple):
-            compressed_axes = getattr(arg, "compressed_axes", None) if compressed_axes is None else compressed_axes
+            compressed_axes = (
+                getattr(arg, "compressed_axes", None) if compressed_axes is None else compressed_axes
+            )
             return cls.from_coo(SparseTensor(arg, None, shape, fill_value, prune=prune), compressed_axes)
         if shape is None:
             raise ValueError("GCXS needs a shape with (data, indices, indptr)")
@@ -96,8 +103,12 @@ class DOK(_Builder):
         if isinstance(shape, np.ndarray) or isinstance(as_operand(shape), storage.Entries):
             return cls.from_coo(shape)
         if data is not None and not isinstance(data, dict):
-            raise ValueError(f"the data of a DOK is a dictionary from positions to values, not {type(data).__name__}")
-        return cls.from_coo(wrap(storage.prune(entries_from_items(data or {}, as_shape(shape), fill_value, dtype))))
+            raise ValueError(
+                f"the data of a DOK is a dictionary from positions to values, not {type(data).__name__}"
+            )
+        return cls.from_coo(
+            wrap(storage.prune(entries_from_items(data or {}, as_shape(shape), fill_value, dtype)))
+        )
 
 
 def as_coo(x: Any, shape: Any = None, fill_value: Any = None, idx_dtype: Any = None) -> SparseTensor:

@@ -52,7 +52,9 @@ def asarray(
     """
     check_device(device)
     if isinstance(obj, list | tuple | bool | int | float | complex):
-        obj = np.asarray(obj, dtype)  # Straight to the type asked for: 2**63 fits uint64, but not NumPy's guess.
+        obj = np.asarray(
+            obj, dtype
+        )  # Straight to the type asked for: 2**63 fits uint64, but not NumPy's guess.
     tensor = as_tensor(obj)
     if dtype is not None and tensor.dtype != dtype:
         tensor = tensor.astype(dtype)
@@ -93,7 +95,9 @@ def full(
     """
     check_device(device)
     if np.ndim(fill_value):
-        raise ValueError(f"the fill value must be one number, not of shape {np.shape(fill_value)}; use broadcast_to")
+        raise ValueError(
+            f"the fill value must be one number, not of shape {np.shape(fill_value)}; use broadcast_to"
+        )
     cell = np.full((), asnumpy(fill_value) if isinstance(fill_value, SparseTensor) else fill_value, dtype)
     check_dtype(cell.dtype)
     extents = as_shape(shape)
@@ -128,13 +132,17 @@ def full_like(
 
 
 @implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any) -> SparseTensor:
+def zeros_like(
+    a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any
+) -> SparseTensor:
     """``full_like`` of zeros."""
     return full_like(a, 0, dtype, shape, format, **options)
 
 
 @implements(np.ones_like)
-def ones_like(a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any) -> SparseTensor:
+def ones_like(
+    a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any
+) -> SparseTensor:
     """``full_like`` of ones."""
     return full_like(a, 1, dtype, shape, format, **options)
 
@@ -158,7 +166,9 @@ def eye(
     return _in_format(wrap(create.eye(rows, columns, int(k), np.dtype(dtype))), format, compressed_axes)
 
 
-def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: Any = None) -> SparseTensor:
+def arange(
+    start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: Any = None
+) -> SparseTensor:
     """``np.arange``, as a tensor."""
     return asarray(np.arange(start, stop, step, dtype=dtype), device=device)
 
@@ -184,7 +194,7 @@ def random(
 ) -> SparseTensor:
     """Return a tensor with ``nnz`` entries, or ``density`` of its cells (0.01 by default), at random places.
 
-    ``random_state`` is a seed or a generator. ``data_rvs(nnz)`` gives the values; they are uniform in [0, 1) by default.
+    ``random_state`` is a seed or a generator. ``data_rvs(nnz)`` gives the values, by default uniform in [0, 1).
 
     >>> random((10**6,) * 4, nnz=1000, random_state=0).nnz
     1000
@@ -207,4 +217,6 @@ def random(
     if values.shape != (nnz,):
         raise ValueError(f"data_rvs({nnz}) gave values of shape {values.shape}")
     check_dtype(values.dtype)
-    return _in_format(wrap(Entries(layout, keys, values, as_fill(fill_value, values.dtype))), format, compressed_axes)
+    return _in_format(
+        wrap(Entries(layout, keys, values, as_fill(fill_value, values.dtype))), format, compressed_axes
+    )

@@ -16,7 +16,7 @@ from lexten.tensor.groups import read_only
 
 
 class Format(NamedTuple):
-    """What ``asformat`` was last asked for. It shapes ``data``, ``indices`` and ``indptr``, and nothing else."""
+    """What ``asformat`` was last asked for. It shapes ``indices`` and ``indptr``, and nothing else."""
 
     name: str = "coo"
     compressed_axes: tuple[int, ...] | None = None
@@ -100,7 +100,12 @@ class FormatMethods(TensorBase):
 
     @property
     def indices(self) -> NDArray[Any]:
-        """Each entry's flat position in the uncompressed axes, row by row."""
+        """Each entry's flat position in the uncompressed axes, to go with ``data``."""
+        if self.compressed_axes != tuple(range(len(self.compressed_axes))):
+            raise AttributeError(
+                f"indices for compressed_axes {self.compressed_axes} would not line up with data, which is always "
+                "in row-major order; use entries() or tocsc()"
+            )
         return self._compressed()[1]
 
     @property
@@ -138,7 +143,9 @@ class FormatMethods(TensorBase):
         if "coords" in nodes:
             return cls._wrap(from_coords(nodes["coords"], nodes["data"], shape, fill_value))
         axes = as_axes(nodes["compressed_axes"], len(shape), "compressed_axes")
-        return cls._wrap(from_compressed(nodes["data"], nodes["indices"], nodes["indptr"], shape, axes, fill_value))
+        return cls._wrap(
+            from_compressed(nodes["data"], nodes["indices"], nodes["indptr"], shape, axes, fill_value)
+        )
 
     def linear_loc(self) -> NDArray[np.int64]:
         """Each entry's flat position, in row-major order."""
@@ -149,7 +156,9 @@ class FormatMethods(TensorBase):
     def maybe_densify(self, max_size: int = 1000, min_density: float = 0.25) -> NDArray[Any]:
         """Return the dense form if it has at most ``max_size`` cells or at least ``min_density`` of them stored."""
         if self.size > max_size and self.density < min_density:
-            raise ValueError(f"{self.size} cells at density {self.density:.3g} are too many and too empty to densify")
+            raise ValueError(
+                f"{self.size} cells at density {self.density:.3g} are too many and too empty to densify"
+            )
         return to_dense(self._entries)
 
     def enable_caching(self) -> None:
