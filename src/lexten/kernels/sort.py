@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lexten.kernels.keys import BLOCK, Ints, Keys, Values, copy_entry, precedes, repack_block
 from lexten.kernels.markers import inline
-from lexten.kernels.primitives import bit_length
+from lexten.kernels.primitives import bit_length, prefetch
 from lexten.kernels.runtime import kernel
 
 Counts = NDArray[np.int32]
@@ -98,6 +98,10 @@ def deal(
             at = cursors[bucket]
             cursors[bucket] = at + 1
             copy_entry(block, block_values, i, out_keys, out_values, at)
+            # There are more streams of writes than the processor can follow by itself.
+            for each in range(len(out_keys)):
+                prefetch(out_keys[each], at + 8)
+            prefetch(out_values, at + 8)
 
 
 @inline
