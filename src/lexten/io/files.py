@@ -1,0 +1,184 @@
+"""``load`` and ``save``: choosing the format, and naming the file in every error."""
+
+import operator
+import warnings
+import zipfile
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from lexten.entries.build import Duplicates
+from lexten.entries.layout import as_shape
+from lexten.io.contents import Contents, Labelling, TextOptions
+from lexten.io.cube import Cube
+from lexten.io.dtypes import carrier_type, named_dtype
+from lexten.io.errors import CannotHold, FormatError, NotATensor
+from lexten.io.formats import FORMATS, TABLE_EXTENSIONS, format_of_content, format_to_write
+from lexten.io.streams import File, Source, is_damage, name_of, open_sink, open_source, split_extensions
+from lexten.tensor import SparseTensor, wrap
+from lexten.tensor.operands import as_entries
+
+__all__ = ["load", "load_npz", "save", "save_npz"]
+
+# What libraries and our own look-ups raise on a binary file whose structure is not as its format says.
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    RuntimeError,
+    OverflowError,
+    zipfile.BadZipFile,
+)
+
+
+def load(
+    file: File,
+    *,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    base: int | Sequence[int] | None = None,
+    duplicates: Duplicates = "sum",
+    group: str | None = None,
+) -> Any:
+    """Read a ``SparseTensor``, or a ``Cube`` if the file holds labels.
+
+    The format and any compression are known by content: .tns, Tensor Toolbox text, Matrix Market, .npz,
+    binsparse or Parquet. A bad file raises ``FormatError``, a ``ValueError`` that names the file and line.
+
+    Parameters
+    ----------
+    file
+        A path, or an open file, which is read from its present position and left open.
+    shape, dtype, base
+        For text only, in place of what the file says or implies. ``base`` is the first index: 0, 1, or one of
+        those for each dimension.
+    duplicates
+        What a repeated position gives, as in ``SparseTensor``.
+    group
+        The tensor to read from an HDF5 file that holds several.
+
+    Examples
+    --------
+    >>> import io
+    >>> load(io.StringIO("1 1 2.5\\n2 3 -1\\n")).todense()
+    array([[ 2.5,  0. ,  0. ],
+           [ 0. ,  0. , -1. ]])
+    """
+    options = TextOptions(None if shape is None else as_shape(shape), _as_dtype(dtype), _as_base(base))
+    try:
+        with open_source(file) as source:
+            contents = _read(source, options, group)
+        try:
+            tensor = wrap(contents.into_entries(duplicates))
+            labelling = contents.labelling
+            return Cube(tensor, labelling.labels, labelling.name) if labelling else tensor
+        except (ValueError, TypeError) as error:
+            raise FormatError(str(error)) from error
+    except FormatError as error:
+        error.file = name_of(file)
+        raise
+    except Exception as error:
+        if not is_damage(error):
+            raise
+        raise FormatError(f"the file is cut short or damaged ({error})", file=name_of(file)) from error
+
+
+def _read(source: Source, options: TextOptions, group: str | None) -> Contents:
+    extension, binary = split_extensions(source.name)[0], format_of_content(source.head)
+    if group is not None and binary is not FORMATS["binsparse"]:
+        raise FormatError("only an HDF5 file has groups")
+    if binary is None:
+        if extension in TABLE_EXTENSIONS:
+            raise NotATensor("this is a table")
+        if any(known.magic and extension in known.extensions for known in FORMATS.values()):
+            raise FormatError(f"the file is damaged, or is not {extension}: it starts with {source.head!r}")
+        dialects = import_module("lexten.io.text.dialects")  # Only now, since it loads Arrow.
+        return dialects.read(source, options, must_be_mtx=extension in (".mtx", ".ttx", ".mm"))
+    if any(value is not None for value in vars(options).values()):
+        raise FormatError(f"{binary.title} states its shape, type and base; those options are for text files")
+    with source.seekable() as whole:
+        try:
+            return binary.function("read")(whole, **({} if group is None else {"group": group}))
+        except FormatError:
+            raise
+        except _MALFORMED as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise FormatError(f"this {binary.title} file is cut short or malformed ({cause})") from error
+
+
+def _as_dtype(dtype: Any) -> Any:
+    if dtype is None:
+        return None
+    try:
+        carrier_type(dtype := named_dtype(dtype))
+    except CannotHold as lost:
+        raise TypeError(f"load: text cannot be read as {lost}") from None
+    return dtype
+
+
+def _as_base(base: Any) -> int | tuple[int, ...] | None:
+    if base is None:
+        return None
+    bases = tuple(map(operator.index, base)) if hasattr(base, "__len__") else operator.index(base)
+    if not set(bases if isinstance(bases, tuple) else [bases]) <= {0, 1}:
+        raise ValueError(f"load: base must be 0, 1, or one of those for each dimension, not {base!r}")
+    return bases
+
+
+def save(file: File, x: Any, *, format: str | None = None, **options: Any) -> None:
+    """Write a tensor, a ``Cube`` or any array, so that ``load`` gives it back exactly.
+
+    A format that would change the shape, type, fill value or a value is refused; .npz holds everything. Only
+    .npz and Parquet keep labels and the stored order. A path is replaced completely or not at all.
+
+    Parameters
+    ----------
+    file
+        A path, whose extension gives the format and any compression (.gz, .bz2, .xz, .zst), or an open file.
+    format
+        In place of the extension: "tns", "ttb", "mtx", "ttx", "npz", "binsparse" or "parquet".
+    **options
+        ``compressed=True`` for .npz, and ``version="0.1"`` for readers of binsparse that ask for it.
+
+    Examples
+    --------
+    >>> import sys
+    >>> save(sys.stdout, SparseTensor([[0, 1], [0, 2]], [2.5, -1.0]), format="tns")
+    1 1 2.5
+    2 3 -1.0
+    """
+    if hasattr(x, "write") or isinstance(x, str) or hasattr(x, "__fspath__"):
+        raise TypeError("save: the file comes first and the tensor second")
+    chosen = format_to_write(name_of(file), format)
+    if unknown := sorted(set(options) - set(chosen.options)):
+        raise TypeError(f"save: {chosen.title} has no option {unknown[0]!r}")
+    labelling = Labelling(x.labels, x.name) if isinstance(x, Cube) else None
+    entries = as_entries(x.tensor if isinstance(x, Cube) else x)
+    if chosen.keeps_labels:
+        options["labelling"] = labelling
+    try:
+        with open_sink(file) as sink:
+            chosen.function(chosen.writer)(sink, entries, **options)
+    except CannotHold as lost:
+        raise ValueError(
+            f"{name_of(file)}: {chosen.title} cannot hold {lost}; save as .npz, which can"
+        ) from None
+    if labelling and not chosen.keeps_labels:
+        message = f"{name_of(file)}: {chosen.title} holds indices but no labels; .npz and .parquet keep those"
+        warnings.warn(message, stacklevel=2)
+
+
+def save_npz(filename: File, matrix: Any, compressed: bool = True) -> None:
+    """``save`` as pydata/sparse spells it: always .npz, which is added to a path that lacks it."""
+    if not hasattr(filename, "write") and not name_of(filename).endswith(".npz"):
+        filename = f"{name_of(filename)}.npz"
+    save(filename, matrix, format="npz", compressed=compressed)
+
+
+def load_npz(filename: File) -> SparseTensor:
+    """``load`` as pydata/sparse spells it: the tensor alone, without any labels."""
+    loaded = load(filename)
+    return loaded.tensor if isinstance(loaded, Cube) else loaded

@@ -1,0 +1,62 @@
+"""The list of formats. Each one's module is imported on first use, since most load Arrow or h5py."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from lexten.io.streams import split_extensions
+
+TABLE_EXTENSIONS = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    extensions: tuple[str, ...]
+    module: str
+    writer: str = "write"
+    magic: tuple[bytes, ...] = ()
+    keeps_labels: bool = False
+    options: tuple[str, ...] = ()
+
+    def function(self, name: str) -> Callable[..., Any]:
+        return getattr(import_module(f"lexten.io.{self.module}"), name)
+
+
+FORMATS = {
+    "tns": Format("FROSTT text", (".tns",), "text.tns"),
+    "ttb": Format("Tensor Toolbox text", (".sptensor", ".ttb", ".txt"), "text.tns", "write_toolbox"),
+    "mtx": Format("Matrix Market", (".mtx", ".mm"), "text.mtx"),
+    "ttx": Format("TACO text", (".ttx",), "text.mtx", "write_tensor"),
+    "npz": Format(
+        ".npz", (".npz",), "npz", magic=(b"PK\3\4", b"PK\5\6"), keeps_labels=True, options=("compressed",)
+    ),
+    "binsparse": Format(
+        "binsparse", (".h5", ".hdf5", ".bsp"), "binsparse", magic=(b"\x89HDF",), options=("version",)
+    ),
+    "parquet": Format("Parquet", (".parquet", ".pq"), "parquet", magic=(b"PAR1",), keeps_labels=True),
+}
+
+
+def format_of_content(head: bytes) -> Format | None:
+    """Return the binary format that starts with these bytes, if one does."""
+    return next((known for known in FORMATS.values() if head.startswith(known.magic)), None)
+
+
+def format_to_write(name: str, wanted: str | None) -> Format:
+    """Return the format that is named, or else the one of a file name's extension."""
+    if wanted is not None:
+        if wanted.lower() not in FORMATS:
+            raise ValueError(f"the format must be one of {', '.join(FORMATS)}, not {wanted!r}")
+        return FORMATS[wanted.lower()]
+    extension = split_extensions(name)[0]
+    for known in FORMATS.values():
+        if extension in known.extensions:
+            return known
+    if extension in TABLE_EXTENSIONS:
+        raise ValueError(
+            f"{name}: a table cannot hold a shape or a fill value; save as .npz, or use lx.to_table"
+        )
+    choices = ", ".join(known.extensions[0] for known in FORMATS.values())
+    raise ValueError(f"{name}: the name must end in one of {choices}, unless the format is given")

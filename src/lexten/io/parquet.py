@@ -1,0 +1,151 @@
+"""Tensors in Parquet: a column of indices for each dimension, then the values; the rest is in the metadata."""
+
+import base64
+import io
+import json
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lexten.entries import Entries
+from lexten.io.arrow import to_arrow, to_numpy
+from lexten.io.columns import Column, GrowingColumn, joined_complex, narrowed, narrowest_type
+from lexten.io.contents import Contents, Labelling, entry_blocks, stored_order, stored_shape
+from lexten.io.dtypes import carrier_type, named_dtype
+from lexten.io.errors import FormatError, NotATensor
+from lexten.io.labels import decode_labels, encode_labels
+from lexten.io.npy import StoredArray
+from lexten.io.streams import Sink
+from lexten.kernels import index_type, parallel_map
+
+VERSION = 1
+ROW_GROUP_ENTRIES = 1 << 19
+MAX_METADATA_BYTES = 2**31 - 1  # Arrow's default of 100 MB would refuse some labels that it wrote.
+
+_KEY = b"lexten"
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file says of its tensor, known without reading an entry."""
+
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fill: Any
+    nnz: int
+    labelling: Labelling | None
+
+
+def open_file(file: IO[bytes]) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        file, thrift_string_size_limit=MAX_METADATA_BYTES, page_checksum_verification=True, pre_buffer=False
+    )
+
+
+def read_header(parquet: pq.ParquetFile) -> Header:
+    metadata = parquet.metadata.metadata or {}
+    if _KEY not in metadata:
+        raise NotATensor(f"this is a table with the columns {parquet.schema_arrow.names[:30]}")
+    described = json.loads(metadata[_KEY])
+    if (version := described["version"]) != VERSION:
+        raise FormatError(
+            f"this is version {version} of lexten's Parquet; this lexten reads version {VERSION}"
+        )
+
+    def read_labels(name: str) -> Column:
+        return StoredArray.open(name, io.BytesIO(base64.b64decode(described["labels"][name]))).read()
+
+    shape, dtype = stored_shape(described["shape"]), named_dtype(described["dtype"])
+    return Header(
+        shape,
+        stored_order(described["order"], len(shape)),
+        dtype,
+        np.frombuffer(bytes.fromhex(described["fill_value_bytes"]), dtype, 1)[0],
+        parquet.metadata.num_rows,
+        decode_labels(read_labels) if "labels" in described else None,
+    )
+
+
+def read(file: IO[bytes]) -> Contents:
+    parquet = open_file(file)
+    header = read_header(parquet)
+    rank, names = len(header.shape), parquet.schema_arrow.names
+    expected = _value_columns(np.empty(0, header.dtype))
+    if parquet.schema_arrow.types[rank:] != [column.type for column in expected]:
+        raise FormatError(f"the columns {names} are not {rank} indices and a value of type {header.dtype}")
+    columns = [GrowingColumn(narrowest_type(extent - 1)) for extent in header.shape]
+    values = GrowingColumn(header.dtype)
+
+    def collect(dim: int, indices: pa.ChunkedArray) -> None:
+        columns[dim].extend([narrowed(to_numpy(indices), header.shape[dim], f"column {names[dim]!r}")])
+
+    for group in range(parquet.num_row_groups):
+        table = parquet.read_row_group(group, use_threads=False)
+        if missing := [name for name, column in zip(names, table.columns, strict=True) if column.null_count]:
+            raise FormatError(f"column {missing[0]!r} has missing values")
+        parallel_map(collect, list(enumerate(table.columns[:rank])))
+        values.extend([_values_of(table.columns[rank:])])
+    indices = [column.finish() for column in columns]
+    return Contents(header.shape, indices, values.finish(), header.fill, header.order, header.labelling)
+
+
+def write(sink: Sink, entries: Entries, labelling: Labelling | None) -> None:
+    described = {
+        "version": VERSION,
+        "shape": entries.shape,
+        "order": entries.order,
+        "dtype": str(entries.dtype),
+        "fill_value_bytes": np.array(entries.fill, entries.dtype).tobytes().hex(),
+    }
+    names = [f"dim_{dim}" for dim in range(entries.ndim)]
+    value_name = "value"
+    if labelling:
+        described["labels"] = {name: _base64(array) for name, array in encode_labels(labelling).items()}
+        names, value_name = list(map(str, labelling.labels)), labelling.name or value_name
+    indices_type = index_type(*entries.shape)
+    value_types = [column.type for column in _value_columns(entries.values[:0])]
+    for suffix in ("_real", "_imag") if len(value_types) == 2 else ("",):
+        name = value_name + suffix
+        while name in names:
+            name += "_value"
+        names.append(name)
+    types = [pa.from_numpy_dtype(indices_type)] * entries.ndim + value_types
+    schema = pa.schema(
+        [pa.field(name, kind, nullable=False) for name, kind in zip(names, types, strict=True)]
+    )
+
+    # No dictionaries: on indices and floats they take several times as long and save little over zstd.
+    options = {
+        "compression": "zstd",
+        "use_dictionary": False,
+        "write_page_checksum": True,
+        "store_schema": False,
+    }
+    with sink.seekable() as file, pq.ParquetWriter(file, schema, **options) as writer:
+        for block in entry_blocks(entries, ROW_GROUP_ENTRIES):
+            columns = [*map(to_arrow, block.coords(dtype=indices_type)), *_value_columns(block.values)]
+            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+        writer.add_key_value_metadata({_KEY: json.dumps(described)})
+
+
+def _value_columns(values: Column) -> list[pa.Array]:
+    """Times go as their integers, complex numbers as two columns, and narrow floats as float32."""
+    numbers = values.astype(np.int64 if values.dtype.kind in "mM" else carrier_type(values.dtype), copy=False)
+    if numbers.dtype.kind == "c":
+        return [to_arrow(numbers.real), to_arrow(numbers.imag)]
+    return [to_arrow(numbers).cast(pa.bool_()) if values.dtype.kind == "b" else to_arrow(numbers)]
+
+
+def _values_of(columns: list[pa.ChunkedArray]) -> Column:
+    parts = [to_numpy(column.cast(pa.uint8()) if column.type == pa.bool_() else column) for column in columns]
+    return parts[0] if len(parts) == 1 else joined_complex(*parts)
+
+
+def _base64(array: Column) -> str:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return base64.b64encode(buffer.getbuffer()).decode()

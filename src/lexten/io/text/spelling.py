@@ -1,0 +1,76 @@
+"""The ways in which people separate and spell numbers, reduced to one."""
+
+import re
+
+import numpy as np
+
+COMMENT_MARKS = ("#", "%", "//")
+
+# A mark that touches a number is no comment: "1.#INF" and "50%" must not be read as 1 and 50.
+_COMMENT = re.compile(rb"(?:(?<![^ \n])(?:#|//)|^ *%)[^\n]*", re.MULTILINE)
+_PLUS = re.compile(rb"\+(?<![^ \n]\+)(?=[0-9.])")
+_SEPARATORS = b"\t\r\v\f\x1a;"
+_TYPOGRAPHY = {"\ufeff": "", "\xa0": " ", "\u2212": "-"}
+# Fortran writes 1.5D+02. A comma is either a separator or a decimal point.
+_TRANSLATIONS = {
+    commas_separate: bytes.maketrans(_SEPARATORS + b"dD,", b" " * len(_SEPARATORS) + b"ee" + comma)
+    for commas_separate, comma in ((True, b" "), (False, b"."))
+}
+_NOT_THOUSANDS = re.compile(rb",(?![0-9]{3}(?![0-9eEdD]))|(?<![0-9])0?,|[0-9]{4},")
+
+
+def without_comment(line: str) -> str:
+    """Return a line without its comment and the separators at either end."""
+    return re.split(r"(?:^|[\s;])(?:#|//)|^[\s;]*%", line, maxsplit=1)[0].strip(" \t\r\n\v\f\x1a;\xa0\ufeff")
+
+
+def commas_separate(line: str) -> bool:
+    """Tell whether commas, and nothing else, stand between the fields of a line."""
+    return "," in line and not any(re.search(r"[\s;]", field.strip()) for field in line.split(","))
+
+
+def split_fields(line: str) -> list[str]:
+    """Split a line that has no comment."""
+    return re.findall(r"[^\s;,]+" if commas_separate(line) else r"[^\s;]+", line)
+
+
+def is_number(field: str) -> bool:
+    """Tell whether a field is a number in any spelling that ``tidy`` knows."""
+    try:
+        float(tidy(field.encode(), False))
+    except ValueError:
+        return False
+    return True
+
+
+def drop_comments(text: bytes) -> bytes:
+    """Remove the comments from a block of lines, keeping every line break."""
+    if b"#" not in text and b"%" not in text and b"/" not in text:
+        return text
+    return _COMMENT.sub(b"", text.translate(bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))))
+
+
+def has_sure_decimal_comma(text: bytes) -> bool:
+    """Tell whether some comma cannot be a thousands separator, as those in 2,5 and 0,125 cannot."""
+    return _NOT_THOUSANDS.search(text) is not None
+
+
+def tidy(text: bytes, commas_separate: bool) -> bytes:
+    """Put one space between fields and none around them, and spell numbers as C does. Lines stay in place.
+
+    >>> tidy(b" 1\\t 2;+2,5D-1 \\n", commas_separate=False)
+    b'1 2 2.5e-1\\n'
+    """
+    if not text.isascii():
+        for fancy, plain in _TYPOGRAPHY.items():
+            text = text.replace(fancy.encode(), plain.encode())
+    text = text.translate(_TRANSLATIONS[commas_separate])
+    if b"+" in text and (b" +" in text or b"\n+" in text or text.startswith(b"+")):
+        text = _PLUS.sub(b"", text)
+    characters = np.frombuffer(text, np.uint8)
+    space, newline = characters == ord(" "), characters == ord("\n")
+    spare = space.copy()
+    spare[:-1] &= space[1:] | newline[1:]  # All but the last space before a field.
+    if spare.any():
+        text = characters[~spare].tobytes()
+    return text.replace(b"\n ", b"\n").removeprefix(b" ")
