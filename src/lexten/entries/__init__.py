@@ -6,6 +6,7 @@ from lexten.entries.layout import KeyLayout, Keys, key_layout
 from lexten.entries.order import reorder, row_major
 from lexten.entries.pack import pack, repack, unpack
 from lexten.entries.runs import fold_runs, run_offsets
+from lexten.entries.search import find, find_runs, values_at
 from lexten.entries.select import compress, crop, prune, take
 from lexten.entries.sort import argsort_keys, sort_keys
 from lexten.entries.store import Entries
@@ -18,6 +19,8 @@ __all__ = [
     "compress",
     "concatenate",
     "crop",
+    "find",
+    "find_runs",
     "fold_runs",
     "from_coords",
     "from_dense",
@@ -33,4 +36,5 @@ __all__ = [
     "take",
     "to_dense",
     "unpack",
+    "values_at",
 ]
