@@ -4,6 +4,8 @@
 
 from lexten.entries.coordinates import argsort_coords as argsort_coords
 from lexten.entries.coordinates import check_coords as check_coords
+from lexten.io.errors import FormatError as FormatError
+from lexten.io.files import *
 from lexten.kernels import get_num_threads as get_num_threads
 from lexten.kernels import set_num_threads as set_num_threads
 from lexten.tensor import SparseTensor as SparseTensor

@@ -18,6 +18,7 @@ class Format:
     writer: str = "write"
     magic: tuple[bytes, ...] = ()
     keeps_labels: bool = False
+    writes_order: bool = True
     options: tuple[str, ...] = ()
 
     def function(self, name: str) -> Callable[..., Any]:
@@ -33,7 +34,12 @@ FORMATS = {
         ".npz", (".npz",), "npz", magic=(b"PK\3\4", b"PK\5\6"), keeps_labels=True, options=("compressed",)
     ),
     "binsparse": Format(
-        "binsparse", (".h5", ".hdf5", ".bsp"), "binsparse", magic=(b"\x89HDF",), options=("version",)
+        "binsparse",
+        (".h5", ".hdf5", ".bsp"),
+        "binsparse",
+        magic=(b"\x89HDF",),
+        writes_order=False,
+        options=("version",),
     ),
     "parquet": Format("Parquet", (".parquet", ".pq"), "parquet", magic=(b"PAR1",), keeps_labels=True),
 }
