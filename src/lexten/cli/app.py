@@ -7,7 +7,12 @@ from typing import Annotated
 import typer
 
 from lexten import __version__
+from lexten.cli.convert import convert, reorder
+from lexten.cli.cp import cp
+from lexten.cli.info import info
 from lexten.cli.output import print_problem
+from lexten.cli.plot import plot
+from lexten.cli.reduce import reduce
 
 # What bad input raises. Anything else is our fault and keeps its traceback.
 _USER_ERRORS = (ValueError, TypeError, IndexError, OverflowError, OSError, MemoryError, ImportError)
@@ -19,6 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+for command in (info, convert, reorder, reduce, cp, plot):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -33,7 +41,14 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Inspect, convert, sort, reduce, decompose and draw sparse tensors."""
+    """Inspect, convert, sort, reduce, decompose and draw sparse tensors.
+
+    \b
+    Examples:
+      lexten info flights5.tns.gz
+      lexten convert flights.csv routes.npz --dims carrier,origin,dest
+      lexten reduce routes.npz --keep origin,dest --top 10
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -7,13 +7,15 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 from rich import box
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -65,6 +67,27 @@ def print_problem(kind: str, message: object) -> None:
     style = "bold red" if kind == "error" else "bold yellow"
     line = printable(" ".join(part.strip() for part in str(message).splitlines()))
     Console(stderr=True, soft_wrap=True).print(Text.assemble((f"lexten: {kind}: ", style), line))
+
+
+@contextmanager
+def progress(activity: str, total: int | None = None) -> Iterator[Progress]:
+    """Show a bar with one task while the block runs, if standard error is a terminal."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    bar = Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+    bar.add_task(printable(activity), total=total)
+    with bar:
+        yield bar
 
 
 def _jsonable(value: Any) -> Any:
