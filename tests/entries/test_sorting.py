@@ -81,6 +81,16 @@ def test_large_inputs_of_awkward_kinds(kind, extent, threads):
         np.testing.assert_array_equal(lx.argsort_coords(coords), np.lexsort(coords[::-1]))
 
 
+@pytest.mark.parametrize("outlier", [0, 2**39])
+def test_small_coordinates_in_a_large_shape(outlier):
+    rng = np.random.default_rng(5)
+    coords = rng.integers(0, [[300], [1], [40_000]], (3, 50_000))
+    coords[1, 1] = outlier  # A sample of the keys will miss it.
+    x = lx.SparseTensor(coords, np.ones(50_000), (2**40,) * 3)
+    np.testing.assert_array_equal(x.coords, np.unique(coords, axis=1))
+    np.testing.assert_array_equal(x.reorder((2, 1)).entries()[0], x.coords[:, np.lexsort(x.coords)])
+
+
 @by_shape
 def test_crop_and_concatenate_agree_with_a_dictionary(shape, each_way):
     rng = np.random.default_rng(3)

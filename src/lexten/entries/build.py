@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from lexten.entries.coordinates import as_coords, check_rank, entry_count, implied_shape
 from lexten.entries.layout import KeyLayout, Keys, as_shape, key_layout
+from lexten.entries.order import sort_into
 from lexten.entries.pack import pack, unpack, weighted_sums
 from lexten.entries.runs import count_runs, fold_runs, run_offsets
-from lexten.entries.sort import sort_keys
 from lexten.entries.store import Entries
 from lexten.entries.values import as_fill, check_dtype, differs
 from lexten.memory import require_memory
@@ -63,7 +63,7 @@ def from_keys(
     if duplicates is not None and duplicates not in _POLICIES:
         raise ValueError(f"duplicates must be one of {', '.join(map(repr, _POLICIES))}, not {duplicates!r}")
     given = values
-    keys, values = sort_keys(keys, np.ascontiguousarray(values))
+    keys, values = sort_into(keys, np.ascontiguousarray(values), layout, layout, len(layout.shape))
     if duplicates is not None and count_runs(keys) < len(values):
         offsets = run_offsets(keys)
         keys = tuple([word.take(offsets[:-1]) for word in keys])

@@ -1,13 +1,20 @@
 """Putting entries in another order of dimensions."""
 
-import itertools
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
-from lexten.entries.layout import KeyLayout, key_layout
-from lexten.entries.pack import Moves, apply_moves, plan_moves
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries.layout import MAX_EXTENT, KeyLayout, Keys, key_layout
+from lexten.entries.pack import plan_moves, repack
 from lexten.entries.sort import sort_keys
 from lexten.entries.store import Entries
+
+MIN_ENTRIES_TO_TIGHTEN = 1 << 15
+MIN_BITS_SAVED = 12  # About one digit of the sort.
 
 
 def reorder(entries: Entries, leading: Sequence[int]) -> Entries:
@@ -15,21 +22,43 @@ def reorder(entries: Entries, leading: Sequence[int]) -> Entries:
     leading = tuple(leading)
     if entries.order[: len(leading)] == leading:
         return entries
-    layout, moves, prefix = _plan_reorder(entries.layout, leading)
-    if prefix is None:
-        return Entries(layout, apply_moves(entries.keys, moves), entries.values, entries.fill)
-    return Entries(layout, *sort_keys(entries.keys, entries.values, moves, prefix), entries.fill)
+    layout, moved = _plan_reorder(entries.layout, leading)
+    if not moved:
+        return Entries(layout, repack(entries.keys, entries.layout, layout), entries.values, entries.fill)
+    return Entries(
+        layout, *sort_into(entries.keys, entries.values, entries.layout, layout, moved), entries.fill
+    )
 
 
 @lru_cache(maxsize=1024)
-def _plan_reorder(
-    old: KeyLayout, leading: tuple[int, ...]
-) -> tuple[KeyLayout, Moves, tuple[int, int] | None]:
+def _plan_reorder(old: KeyLayout, leading: tuple[int, ...]) -> tuple[KeyLayout, int]:
+    """The new layout, and how few of its leading dimensions can be sorted on to leave the rest in order."""
     new = key_layout(old.shape, leading + tuple(dim for dim in old.order if dim not in leading))
-    # Sort on as few leading dimensions as leave the rest in their present order. Extents of 1 do not count.
     places = [(count, old.order.index(dim)) for count, dim in enumerate(new.order, 1) if old.shape[dim] > 1]
-    moved = [count for (count, place), (_, after) in itertools.pairwise(places) if place > after]
-    return new, plan_moves(old, new), new.prefix(moved[-1]) if moved else None
+    return new, max((count for (count, place), (_, after) in pairwise(places) if place > after), default=0)
+
+
+def sort_into(
+    keys: Keys, values: NDArray[Any], old: KeyLayout, new: KeyLayout, leading: int
+) -> tuple[Keys, NDArray[Any]]:
+    """Stably sort keys into a layout of the same shape, on its ``leading`` dimensions."""
+    working = new
+    # Where the shape is far larger than the coordinates, unused bits would waste digits and even whole words.
+    if len(values) >= MIN_ENTRIES_TO_TIGHTEN and _used_layout(
+        [word[:: len(word) >> 6] for word in keys], old, new
+    ):
+        working = _used_layout(keys, old, new) or new
+    keys, values = sort_keys(keys, values, plan_moves(old, working), working.prefix(leading))
+    return keys if working is new else repack(keys, working, new), values
+
+
+def _used_layout(keys: Sequence[NDArray[np.int64]], old: KeyLayout, new: KeyLayout) -> KeyLayout | None:
+    """A layout in the new order with only the bits that these keys use, if that saves enough."""
+    used = [int(np.bitwise_or.reduce(word)) for word in keys]
+    bits = [(used[word] >> shift & mask).bit_length() for word, shift, mask in old.fields]
+    if sum(field.mask.bit_length() for field in old.fields) - sum(bits) < MIN_BITS_SAVED:
+        return None
+    return key_layout(tuple([min(1 << each, MAX_EXTENT) for each in bits]), new.order)
 
 
 def row_major(entries: Entries) -> Entries:
