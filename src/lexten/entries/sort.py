@@ -17,7 +17,7 @@ Ints = NDArray[np.int64]
 Values = NDArray[Any]
 
 # These were tuned with benchmarks/sorting.py.
-MAX_IN_CACHE = 1 << 16  # A longer range is dealt into buckets first.
+MAX_IN_CACHE = 100_000  # A longer range is dealt into buckets first.
 BUCKET_ENTRIES = 4096
 MAX_BUCKETS = 2048  # Roughly. Each is a stream of writes, and too many thrash the cache.
 MAX_BIN_BITS = 15
@@ -41,7 +41,7 @@ def sort_keys(
     settled = np.zeros(prefix[0] if prefix else words, np.int64)
     settled[-1] = prefix[1] if prefix else 0
     out_keys, out = _empty_keys(words, count), np.empty(count, raw.dtype)
-    if count <= _max_in_cache() // 2:
+    if count <= _max_in_cache():
         repack(0, count, keys, moves, out_keys)
         out[:] = raw
         _sort_in_cache(out_keys, out, [(0, count, 0)], settled)
@@ -95,7 +95,11 @@ def _deal(
     counts = np.empty((len(parts), bins), np.int64)
     loops.count_bins.map([(*part, row) for part, row in zip(parts, counts, strict=True)])
 
-    target = min(max(BUCKET_ENTRIES, count // MAX_BUCKETS), _max_in_cache() // 2, count // 2)
+    # With a bucket for every value of the bits that matter, dealing is the whole sort.
+    complete = shift == low and word == len(settled) - 1 and bins <= 2 * MAX_BUCKETS
+    target = (
+        0 if complete else min(max(BUCKET_ENTRIES, count // MAX_BUCKETS), _max_in_cache() // 2, count // 2)
+    )
     most = min(bins, 2 * count // max(target, 1) + 2)
     bucket_of, bounds = np.empty(bins, np.uint16), np.zeros(most + 1, np.int64)
     cursors = np.zeros(
@@ -105,7 +109,7 @@ def _deal(
     loops.deal.map(
         [(*part, values, bucket_of, row, out_keys, out) for part, row in zip(parts, cursors, strict=True)]
     )
-    edges = bounds[: buckets + 1].tolist()
+    edges = [] if complete else bounds[: buckets + 1].tolist()
     return [(start, stop, word) for start, stop in itertools.pairwise(edges) if stop - start > 1]
 
 

@@ -119,6 +119,13 @@ def _insertion_sort(
 
 
 @inline
+def _counts_to_starts(counts: Counts, size: int) -> None:
+    at = 0
+    for digit in range(size):
+        counts[digit], at = at, at + int(counts[digit])
+
+
+@inline
 def _sort_two_digits(
     keys: Keys,
     values: Values,
@@ -129,7 +136,7 @@ def _sort_two_digits(
     spare_values: Values,
     counts: Counts,
 ) -> None:
-    """Deal by the low digit into the spare arrays, and by the high digit back."""
+    """Deal by the low digit into the spare arrays, and by the high digit, if there is one, back."""
     word, least, low_shift, low_bits, high_bits = digits
     leading, spare_leading = keys[word], spare[word]
     low_mask, high_shift = (1 << low_bits) - 1, low_shift + low_bits
@@ -138,17 +145,19 @@ def _sort_two_digits(
     high[: 1 << high_bits] = 0
     for i in range(start, stop):
         low[((leading[i] - least) >> low_shift) & low_mask] += 1
-        high[(leading[i] - least) >> high_shift] += 1
-    low_at = high_at = 0
-    for digit in range(1 << low_bits):
-        low[digit], low_at = low_at, low_at + int(low[digit])
-    for digit in range(1 << high_bits):
-        high[digit], high_at = high_at, high_at + int(high[digit])
+        if high_bits:
+            high[(leading[i] - least) >> high_shift] += 1
+    _counts_to_starts(low, 1 << low_bits)
     for i in range(start, stop):
         digit = ((leading[i] - least) >> low_shift) & low_mask
         at = low[digit]
         low[digit] = at + 1
         copy_entry(keys, values, i, spare, spare_values, at)
+    if not high_bits:
+        for i in range(stop - start):
+            copy_entry(spare, spare_values, i, keys, values, start + i)
+        return
+    _counts_to_starts(high, 1 << high_bits)
     for i in range(stop - start):
         digit = (spare_leading[i] - least) >> high_shift
         at = high[digit]
@@ -189,7 +198,8 @@ def sort_ranges(
         # Take every bit if that is cheap. If not, take enough to make ties rare.
         taken = varying if varying <= 2 * digit_bits else min(2 * digit_bits, digit_bits + 9)
         shift += varying - taken
-        digits = (word, least, shift, taken - taken // 2, taken // 2)
+        high_bits = taken // 2 if taken > digit_bits else 0
+        digits = (word, least, shift, taken - high_bits, high_bits)
         _sort_two_digits(keys, values, start, stop, digits, spare, spare_values, counts)
         if taken == varying and word == len(settled) - 1:
             continue
