@@ -1,5 +1,6 @@
 """Joining entries along a dimension."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -29,7 +30,7 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
     ]
     parts, total = [part for part, _ in placed], sum(part.nnz for part in parts)
     ahead = layout.order.index(axis)
-    by_runs = ahead > 0 and total > 0 and MIN_MEAN_RUN * _count_all_runs(parts, ahead) <= total
+    by_runs = ahead > 0 and total > 0 and _runs_are_long(parts, ahead, total)
     runs = _interleaved_runs(parts, ahead) if by_runs else _appended_runs(parts)
 
     # Values too wide for a word travel as their positions.
@@ -65,8 +66,11 @@ def _offset(layout: KeyLayout, axis: int, start: int) -> tuple[int, ...]:
     return (0,) * axis + (start,) + (0,) * (len(layout.shape) - axis - 1)
 
 
-def _count_all_runs(parts: Sequence[Entries], ahead: int) -> int:
-    return sum(count_runs(part.keys, part.layout.prefix(ahead)) for part in parts)
+def _runs_are_long(parts: Sequence[Entries], ahead: int, total: int) -> bool:
+    prefixes = math.prod(parts[0].shape[dim] for dim in parts[0].order[:ahead])
+    if MIN_MEAN_RUN * prefixes * len(parts) <= total:
+        return True
+    return MIN_MEAN_RUN * sum(count_runs(part.keys, part.layout.prefix(ahead)) for part in parts) <= total
 
 
 def _appended_runs(parts: Sequence[Entries]) -> list[Runs]:
