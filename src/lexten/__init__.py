@@ -2,8 +2,14 @@
 
 # ruff: noqa: F403
 
+import importlib as _importlib
+import typing as _typing
+
+from lexten import plot as plot
 from lexten.entries.coordinates import argsort_coords as argsort_coords
 from lexten.entries.coordinates import check_coords as check_coords
+from lexten.interop.convert import *
+from lexten.io.cube import Cube as Cube
 from lexten.io.errors import FormatError as FormatError
 from lexten.io.files import *
 from lexten.kernels import get_num_threads as get_num_threads
@@ -20,3 +26,12 @@ from lexten.tensor.functions.sorting import *
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
+
+if _typing.TYPE_CHECKING:
+    from lexten.io.tables import *
+else:
+
+    def __getattr__(name):
+        if name in ("from_table", "to_table"):  # They need Arrow and DuckDB, which are slow to import.
+            return getattr(_importlib.import_module("lexten.io.tables"), name)
+        raise AttributeError(f"module 'lexten' has no attribute {name!r}")

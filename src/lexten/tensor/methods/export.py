@@ -1,14 +1,16 @@
-"""Conversions to SciPy."""
+"""Conversions to and from SciPy."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, reorder, row_major, run_offsets, take
+from lexten.entries.values import as_fill
 from lexten.kernels import index_type
 from lexten.memory import require_memory
 from lexten.tensor.base import TensorBase
+from lexten.tensor.operands import as_entries
 
 
 def exported_values(entries: Entries, library: str, accept_fv: Any = None) -> NDArray[Any]:
@@ -66,3 +68,9 @@ class ExportMethods(TensorBase):
     def tocsc(self) -> Any:
         """Return a ``scipy.sparse.csc_array`` of a matrix whose fill value is zero."""
         return scipy_array(self._entries, "csc")
+
+    @classmethod
+    def from_scipy_sparse(cls, x: Any, /, *, fill_value: Any = None) -> Self:
+        """Copy a SciPy sparse array or matrix. Its empty cells become ``fill_value``, zero by default."""
+        entries = as_entries(x)
+        return cls._wrap(entries.with_values(entries.values, as_fill(fill_value, entries.dtype)))

@@ -1,0 +1,147 @@
+"""Numbers from the text of a value column, as people and spreadsheets write them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lexten.kernels import parallel_map
+
+NO_VALUE = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+TRIAL_CELLS = 64  # A cast that fails is slow, as it goes on to the end, so it is tried on a few cells first.
+
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _pattern(decimal: str) -> str:
+    group = f"[{_OTHER_MARK[decimal]} '\u2019]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)"  # The pairs are India's lakh and crore.
+    return rf"(?i)^-?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)$"
+
+
+def _contains(cells: pa.Array, mark: str) -> bool:
+    """Whether any cell may have this character. It looks at the bytes, which is ten times as quick."""
+    _, offsets, data = cells.buffers()
+    if data is None or not len(cells):
+        return False
+    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    return bool((np.frombuffer(data, np.uint8)[ends[0] : ends[-1]] == ord(mark)).any())
+
+
+def _cast(cells: pa.Array) -> pa.Array | None:
+    """Read plainly written numbers, as integers if all are. None if any is not plain."""
+    if _contains(cells, "x") or _contains(cells, "X"):  # Arrow would read 0x10 as 16.
+        return None
+    for kind in (pa.float64(),) if _contains(cells, ".") else (pa.int64(), pa.uint64(), pa.float64()):
+        try:
+            cells[:TRIAL_CELLS].cast(kind)
+            return cells.cast(kind)
+        except pa.ArrowInvalid:
+            pass
+    return None
+
+
+def without_blanks(cells: Any, na: tuple[str, ...]) -> Any:
+    """Trim cells, and make null those that say that there is no value."""
+    cells = pc.utf8_trim_whitespace(cells)
+    absent = pc.is_in(pc.ascii_lower(cells), pa.array(NO_VALUE))
+    if na:
+        absent = pc.or_(absent, pc.is_in(cells, pa.array(na)))
+    return pc.if_else(absent, None, cells)
+
+
+def _plain_signs(cells: pa.Array) -> pa.Array:
+    """Write ``+5``, ``(5)``, ``5-``, the typographic minus, wide digits and no-break spaces plainly."""
+    narrow = {0xFF00 + n: 0x20 + n for n in range(1, 0x5F)} | {
+        0x2212: 0x2D,
+        0xA0: 0x20,
+        0x202F: 0x20,
+        0x2009: 0x20,
+    }
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pa.array([cell and cell.translate(narrow) for cell in cells.to_pylist()], pa.string())
+    for pattern, plain in ((r"^\+([^-])", r"\1"), (r"^\((.*)\)$", r"-\1"), (r"^(.*\d)-$", r"-\1")):
+        cells = pc.replace_substring_regex(cells, pattern, plain)
+    return cells
+
+
+def _pieces(column: pa.ChunkedArray) -> Iterator[tuple[int, pa.Array]]:
+    """Yield the column with the row at which each piece starts, the first piece being small."""
+    start = 0
+    for piece in (*column[:TRIAL_CELLS].chunks, *column[TRIAL_CELLS:].chunks):
+        yield start, piece
+        start += len(piece)
+
+
+def _decimal_mark(column: pa.ChunkedArray, delimiter: str | None, where: Callable[[int], str]) -> str:
+    """Take the mark from the first number that can be read only one way."""
+    has_comma = any(_contains(chunk, ",") for chunk in column.chunks)
+    # Where cells end in semicolons, the comma is usually the decimal mark, so there 1.500 is in doubt too.
+    if not has_comma and (delimiter != ";" or not any(_contains(chunk, ".") for chunk in column.chunks)):
+        return "."
+    doubtful = None
+    for start, piece in _pieces(column):
+        piece = _plain_signs(pc.utf8_trim_whitespace(piece))
+        point, comma = (pc.match_substring_regex(piece, _pattern(mark)) for mark in ".,")
+        if (first := pc.index(pc.xor(point, comma), True).as_py()) >= 0:
+            return "." if point[first].as_py() else ","
+        first = pc.index(pc.and_(point, pc.match_substring_regex(piece, "[.,]")), True).as_py()
+        if doubtful is None and first >= 0:
+            doubtful = start + first
+    if doubtful is not None:
+        raise ValueError(
+            f"{where(doubtful)}: {column[doubtful].as_py()!r} could have a decimal mark or a thousands mark, "
+            'and no other number in the column tells; pass decimal="." or decimal=","'
+        )
+    return "."
+
+
+def _read_chunk(cells: pa.Array, decimal: str, na: tuple[str, ...]) -> pa.Array | int:
+    """Return the numbers, or the position of the first cell that is not one."""
+
+    def with_point(cells: pa.Array) -> pa.Array:
+        return pc.replace_substring(cells, ",", ".") if decimal == "," else cells
+
+    ungrouped = not _contains(cells, _OTHER_MARK[decimal])
+    numbers = _cast(with_point(cells)) if ungrouped and not na else None
+    # NaN means no value, and must not make floats of a column of integers.
+    if numbers is not None and not (pa.types.is_floating(numbers.type) and pc.is_nan(numbers).true_count):
+        return numbers
+    cells = without_blanks(cells, na)
+    if ungrouped and (numbers := _cast(with_point(cells))) is not None:
+        return numbers
+    cells = _plain_signs(cells)
+    if (bad := pc.index(pc.match_substring_regex(cells, _pattern(decimal)), False).as_py()) >= 0:
+        return bad
+    return _cast(with_point(pc.replace_substring_regex(cells, f"[{_OTHER_MARK[decimal]} '\u2019]", "")))
+
+
+def read_numbers(
+    column: pa.ChunkedArray,
+    where: Callable[[int], str],
+    delimiter: str | None,
+    decimal: str | None,
+    na: tuple[str, ...],
+) -> pa.ChunkedArray:
+    """Read a column of text as integers if all are, or else as floats. Cells with no value become null."""
+    mark = decimal or _decimal_mark(column, delimiter, where)
+    chunks = parallel_map(_read_chunk, [(chunk, mark, na) for chunk in column.chunks])
+    start = 0
+    for chunk in chunks:
+        if isinstance(chunk, int):
+            cell = column[start + chunk].as_py()
+            raise ValueError(
+                f"{where(start + chunk)}: {cell!r:.80} is not a number with {mark!r} as its decimal mark; "
+                f"correct it, or pass na=[{cell.strip()!r:.80}] if it stands for no value"
+            )
+        start += len(chunk)
+    kinds = {chunk.type for chunk in chunks}
+    if pa.float64() not in kinds:
+        try:
+            kind = pa.uint64() if pa.uint64() in kinds else pa.int64()
+            return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
+        except pa.ArrowInvalid:
+            pass  # No integer type holds both the negative and the largest.
+    return pa.chunked_array([chunk.cast(pa.float64(), safe=False) for chunk in chunks], pa.float64())
