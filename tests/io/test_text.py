@@ -77,7 +77,7 @@ def test_a_late_value_decides_the_type(last, dtype):
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
-        ("1 1 1\n\n2 2\n", 3, "expected 2 indices and a value, but found 2 fields: '2 2'"),
+        ("1 1 1\n\n2 2\n", 3, "expected 2 indices and a value, as on line 1, but found 2 fields: '2 2'"),
         ("1 1 1\n2 2 2 2\n", 2, "found 4 fields"),
         ("1 1 1\n# c\n2 -2 2\n", 3, "index -2 is negative"),
         ("1 1 1\n2 2.5 2\n", 2, "not a whole number.*'2 2.5 2'"),
@@ -91,6 +91,8 @@ def test_a_late_value_decides_the_type(last, dtype):
         ("1 1 1.5\n2 2 2,5\n", 2, "both commas and points"),
         (f"1 1 -1\n2 2 {2**63 + 1}\n", 2, "no one 64-bit type"),
         (f"1 1 1\n2 2 {2**64 + 1}\n", 2, "no one 64-bit type"),
+        ("i;j;value\n1;1;\n2;2;\n", 2, "line 1 names 3 columns, but this has 2"),
+        ("value i j\n5 1 1\n", 1, "must be the last column"),
         ("l 1 1\n2 2 2\n", 1, "not an entry"),
         ("a b 1\nc d 2\n", 1, "from_table"),
         ("1 " * 70, 1, "limit of 64"),

@@ -1,8 +1,10 @@
 """The input file of every command: a tensor, or a table with ``--dims``."""
 
+import csv
 import functools
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -112,9 +114,11 @@ def _watched(source: File) -> Iterator[File]:
 
 
 def split_list(text: str) -> list[str]:
-    """Split ``a,b`` or ``(a, b)``."""
-    inner = text[1:-1] if text.startswith(("(", "[")) and text.endswith((")", "]")) else text
-    return [item.strip() for item in inner.split(",") if item.strip()]
+    """Split at commas. A name that holds one goes in double quotes; numbers may stand in brackets."""
+    inner = text.strip("()[]") if re.fullmatch(r"[(\[][-\d, ]*[)\]]", text) else text
+    return [
+        item.strip() for row in csv.reader(inner.splitlines(), skipinitialspace=True) for item in row if item
+    ]
 
 
 def _integers(text: str, option: str) -> list[int]:

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from lexten.entries import Entries, row_major
+from lexten.entries import Entries, reorder
 from lexten.extras import optional_module
 from lexten.io import binsparse_levels
 from lexten.io.columns import Column
@@ -54,7 +54,7 @@ def write(sink: Sink, entries: Entries, *, version: str = "0.1.0") -> None:
     if declared is None:
         raise CannotHold(f"values of type {entries.dtype}")
     h5py = optional_module("h5py", "hdf5")
-    entries, indices_type = row_major(entries), index_type(*entries.shape)
+    entries, indices_type = reorder(entries, range(entries.ndim)), index_type(*entries.shape)
     numbers = {"values": entries.values}
     if not has_zero_fill(entries):
         numbers["fill_value"] = np.array([entries.fill])

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from lexten.entries import Entries, row_major
+from lexten.entries import Entries, reorder
 from lexten.io import binsparse_levels
 from lexten.io.columns import Column, GrowingColumn, expand_pointers, narrowed, narrowest_type, unravel
 from lexten.io.contents import Contents, Labelling, entry_blocks, stored_order, stored_shape
@@ -124,7 +124,7 @@ def _read_with_scipy(archive: _Archive, kind: str, shape: tuple[int, ...]) -> Co
 
 def write(sink: Sink, entries: Entries, labelling: Labelling | None, *, compressed: bool = False) -> None:
     """Write pydata/sparse's COO keys, which it takes to be in row-major order, and ours beside them."""
-    ordered = row_major(entries)
+    ordered = reorder(entries, range(entries.ndim))
     # NumPy knows bfloat16 and its kin only as bytes; "dtype" says what they are.
     stored_type = entries.dtype if entries.dtype.type.__module__ == "numpy" else f"V{entries.dtype.itemsize}"
     arrays: dict[str, Any] = {

@@ -19,10 +19,10 @@ from lexten.io.errors import FormatError, NotATensor
 from lexten.io.labels import decode_labels, encode_labels
 from lexten.io.npy import StoredArray
 from lexten.io.streams import Sink
-from lexten.kernels import index_type, parallel_map
+from lexten.kernels import get_num_threads, index_type, parallel_map
 
 VERSION = 1
-ROW_GROUP_ENTRIES = 1 << 19
+ROW_GROUP_ENTRIES = 1 << 18
 MAX_METADATA_BYTES = 2**31 - 1  # Arrow's default of 100 MB would refuse some labels that it wrote.
 
 _KEY = b"lexten"
@@ -40,9 +40,13 @@ class Header:
     labelling: Labelling | None
 
 
-def open_file(file: IO[bytes]) -> pq.ParquetFile:
+def open_file(file: Any, metadata: pq.FileMetaData | None = None) -> pq.ParquetFile:
     return pq.ParquetFile(
-        file, thrift_string_size_limit=MAX_METADATA_BYTES, page_checksum_verification=True, pre_buffer=False
+        file,
+        metadata=metadata,
+        thrift_string_size_limit=MAX_METADATA_BYTES,
+        page_checksum_verification=True,
+        pre_buffer=False,
     )
 
 
@@ -71,7 +75,8 @@ def read_header(parquet: pq.ParquetFile) -> Header:
 
 
 def read(file: IO[bytes]) -> Contents:
-    parquet = open_file(file)
+    shared = pa.PythonFile(file, "r")
+    parquet = open_file(shared)
     header = read_header(parquet)
     rank, names = len(header.shape), parquet.schema_arrow.names
     expected = _value_columns(np.empty(0, header.dtype))
@@ -80,15 +85,23 @@ def read(file: IO[bytes]) -> Contents:
     columns = [GrowingColumn(narrowest_type(extent - 1)) for extent in header.shape]
     values = GrowingColumn(header.dtype)
 
-    def collect(dim: int, indices: pa.ChunkedArray) -> None:
-        columns[dim].extend([narrowed(to_numpy(indices), header.shape[dim], f"column {names[dim]!r}")])
-
-    for group in range(parquet.num_row_groups):
-        table = parquet.read_row_group(group, use_threads=False)
+    def read_group(group: int) -> list[Column]:
+        # A reader is not safe to share between threads, but the file under it is.
+        reader = open_file(shared, parquet.metadata)
+        table = reader.read_row_group(group, use_threads=False)
         if missing := [name for name, column in zip(names, table.columns, strict=True) if column.null_count]:
             raise FormatError(f"column {missing[0]!r} has missing values")
-        parallel_map(collect, list(enumerate(table.columns[:rank])))
-        values.extend([_values_of(table.columns[rank:])])
+        indices = [
+            narrowed(to_numpy(table.column(dim)), extent, f"column {names[dim]!r}")
+            for dim, extent in enumerate(header.shape)
+        ]
+        return [*indices, _values_of(table.columns[rank:])]
+
+    groups, threads = [(group,) for group in range(parquet.num_row_groups)], get_num_threads()
+    for start in range(0, len(groups), threads):
+        batch = parallel_map(read_group, groups[start : start + threads])
+        for number, column in enumerate([*columns, values]):
+            column.extend([parts[number] for parts in batch])
     indices = [column.finish() for column in columns]
     return Contents(header.shape, indices, values.finish(), header.fill, header.order, header.labelling)
 

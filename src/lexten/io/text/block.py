@@ -26,11 +26,12 @@ class LineLayout:
     value_fields: int
     value_types: tuple[np.dtype[Any], ...]
     separator: str = " "
+    model_line: int | None = None
 
     def describe(self) -> str:
         indices = {0: [], 1: ["1 index"]}.get(self.rank, [f"{self.rank} indices"])
         values = [[], ["a value"], ["a real and an imaginary part"]][self.value_fields]
-        return " and ".join(indices + values)
+        return " and ".join(indices + values) + (f", as on line {self.model_line}" if self.model_line else "")
 
 
 @dataclass

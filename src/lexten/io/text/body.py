@@ -14,7 +14,7 @@ from lexten.io.columns import Column, GrowingColumn, joined_complex
 from lexten.io.errors import FormatError
 from lexten.io.text.block import FLOAT64, INT64, UINT64, Block, LineLayout, parse_block
 from lexten.io.text.lines import Lines
-from lexten.io.text.spelling import commas_separate
+from lexten.io.text.spelling import separator_of
 from lexten.kernels import get_num_threads, parallel_map
 
 BLOCKS_PER_THREAD = 8
@@ -60,8 +60,9 @@ def read_body(
         raise FormatError(f"{rank} dimensions are more than the limit of {MAX_RANK}", lines.count)
     layout = LineLayout(rank, value_fields, _types_to_parse(dtype, integers))
     if first is not None and rank + value_fields > 1:
-        separator = "," if commas_separate(first.text) else "\t" if "\t" in first.text else " "
-        layout = replace(layout, separator=separator)
+        layout = replace(layout, separator=separator_of(first.text))
+        if len(first.fields) == rank + value_fields:
+            layout = replace(layout, model_line=first.number)
 
     indices = [GrowingColumn(np.uint8) for _ in range(rank)]
     values = _Values(layout, dtype)

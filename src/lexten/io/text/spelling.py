@@ -4,10 +4,13 @@ import re
 
 import numpy as np
 
-COMMENT_MARKS = ("#", "%", "//")
-
 # A mark that touches a number is no comment: "1.#INF" and "50%" must not be read as 1 and 50.
-_COMMENT = re.compile(rb"(?:(?<![^ \n])(?:#|//)|^ *%)[^\n]*", re.MULTILINE)
+# Each pattern starts with a literal, which lets the search skip ahead.
+_COMMENTS = {
+    b"#": re.compile(rb"#(?<![^\s;]#)[^\n]*"),
+    b"/": re.compile(rb"//(?<![^\s;]//)[^\n]*"),
+    b"%": re.compile(rb"\n[ \t;]*%[^\n]*"),
+}
 _PLUS = re.compile(rb"\+(?<![^ \n]\+)(?=[0-9.])")
 _SEPARATORS = b"\t\r\v\f\x1a;"
 _TYPOGRAPHY = {"\ufeff": "", "\xa0": " ", "\u2212": "-"}
@@ -29,6 +32,11 @@ def commas_separate(line: str) -> bool:
     return "," in line and not any(re.search(r"[\s;]", field.strip()) for field in line.split(","))
 
 
+def separator_of(line: str) -> str:
+    """Return what mainly stands between the fields of a line."""
+    return "," if commas_separate(line) else next((mark for mark in "\t;" if mark in line), " ")
+
+
 def split_fields(line: str) -> list[str]:
     """Split a line that has no comment."""
     return re.findall(r"[^\s;,]+" if commas_separate(line) else r"[^\s;]+", line)
@@ -45,9 +53,10 @@ def is_number(field: str) -> bool:
 
 def drop_comments(text: bytes) -> bytes:
     """Remove the comments from a block of lines, keeping every line break."""
-    if b"#" not in text and b"%" not in text and b"/" not in text:
-        return text
-    return _COMMENT.sub(b"", text.translate(bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))))
+    for mark, comment in _COMMENTS.items():
+        if mark in text:
+            text = comment.sub(b"\n", b"\n" + text)[1:] if mark == b"%" else comment.sub(b"", text)
+    return text
 
 
 def has_sure_decimal_comma(text: bytes) -> bool:
