@@ -1,0 +1,219 @@
+"""Loops that multiply each entry by rows of dense matrices, which its coordinates pick.
+
+An operand is (word of the keys, shift, mask, matrix): entry ``i`` picks row ``(word[i] >> shift) & mask``.
+Run ``r`` is the entries ``offsets[r]:offsets[r + 1]``, and none is empty. A span of entries starts in run
+``run``; if that began earlier, its share goes to row ``spare`` of the output, for the caller to add.
+Matrices have the values' type, and columns in whole blocks of ``width`` lanes.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.kernels.keys import Ints, Values
+from lexten.kernels.lanes import Lanes, Matrix, load, plus, store, times, zero_lanes
+from lexten.kernels.markers import inline
+from lexten.kernels.runtime import Kernel, kernel
+
+Operand = tuple[Ints, int, int, Matrix]
+Operands = tuple[Operand, ...]
+
+
+def _work(start: int, stop: int, *_: Any) -> int:
+    return 4 * (stop - start)
+
+
+@inline
+def _row(operand: Operand, i: int) -> Any:
+    return (operand[0][i] >> (operand[1] & 63)) & operand[2]
+
+
+@cache
+def _times_rows(width: int) -> Callable[..., Lanes]:
+    @inline
+    def times_rows(product: Lanes, operands: Operands, first: int, i: int, column: int) -> Lanes:
+        for place in range(first, len(operands)):
+            operand = operands[place]
+            product = times(product, load(operand[3], _row(operand, i), column, width))
+        return product
+
+    return times_rows
+
+
+@kernel
+def mark_cells(start: int, stop: int, word: Ints, shift: int, seen: NDArray[np.bool_]) -> None:
+    """Mark the values that a field takes. Trusts: ``seen`` has a power of two of items."""
+    mask = len(seen) - 1
+    for i in range(start, stop):
+        seen[(word[i] >> shift) & mask] = True
+
+
+@cache
+def gather(width: int) -> Kernel:
+    times_rows = _times_rows(width)
+
+    @kernel(work=_work)
+    def gather(
+        start: int,
+        stop: int,
+        run: int,
+        spare: int,
+        offsets: Ints,
+        rows: Ints,
+        values: Values,
+        operands: Operands,
+        out: Matrix,
+    ) -> None:
+        """Set row ``rows[r]`` to the sum over run ``r`` of each value times the rows that it picks."""
+        first = operands[0]
+        while start < stop:
+            row = rows[run] if offsets[run] == start else spare
+            run += 1
+            end = min(offsets[run], stop)
+            for column in range(0, out.shape[1], width):
+                total = zero_lanes(out, width)
+                for i in range(start, end):
+                    product = times(load(first[3], _row(first, i), column, width), values[i])
+                    total = plus(total, times_rows(product, operands, 1, i, column))
+                store(out, row, column, total)
+            start = end
+
+    return gather
+
+
+@cache
+def scatter(width: int) -> Kernel:
+    times_rows = _times_rows(width)
+
+    @kernel(work=_work)
+    def scatter(
+        start: int, stop: int, run: int, offsets: Ints, values: Values, operands: Operands, target: Operand
+    ) -> None:
+        """Add each value times its rows to its row of ``target``. Trusts: a run shares its first operand's row."""
+        first, out = operands[0], target[3]
+        while start < stop:
+            run += 1
+            end = min(offsets[run], stop)
+            for column in range(0, out.shape[1], width):
+                shared = load(first[3], _row(first, start), column, width)
+                for i in range(start, end):
+                    product = times_rows(times(shared, values[i]), operands, 1, i, column)
+                    row = _row(target, i)
+                    store(out, row, column, plus(load(out, row, column, width), product))
+            start = end
+
+    return scatter
+
+
+@cache
+def chain(width: int) -> Kernel:
+    @kernel(work=lambda start, stop, *arguments: (stop - start) * 4 + arguments[-1].size)
+    def chain(
+        start: int,
+        stop: int,
+        run: int,
+        spare: int,
+        offsets: Ints,
+        values: Values,
+        levels: Operands,
+        leaf: Operand,
+        bounds: Ints,
+        sums: Matrix,
+        out: NDArray[Any],
+    ) -> None:
+        """Set ``out[r]`` to the sum over run ``r`` of each value times the outer product of its rows.
+
+        Rows ``bounds[k]:bounds[k + 1]`` of ``sums``, zero at first, hold the sum so far over level ``k`` and
+        those below. It is multiplied into the level above only when that one's row changes. Only the leaf's
+        columns are in blocks.
+        """
+        last = len(levels) - 1
+        lowest = levels[last]
+        while start < stop:
+            row = run if offsets[run] == start else spare
+            run += 1
+            end = min(offsets[run], stop)
+            while start < end:
+                after, changed = start, len(levels)
+                while changed > last:
+                    after += 1
+                    if after == end:
+                        changed = 0
+                    else:
+                        for level in range(last, -1, -1):
+                            if _row(levels[level], after) != _row(levels[level], start):
+                                changed = level
+                picked = _row(lowest, start)
+                for column in range(0, sums.shape[1], width):
+                    total = zero_lanes(sums, width)
+                    for i in range(start, after):
+                        total = plus(total, times(load(leaf[3], _row(leaf, i), column, width), values[i]))
+                    for rank in range(lowest[3].shape[1]):
+                        at, term = bounds[last] + rank, times(total, lowest[3][picked, rank])
+                        store(sums, at, column, plus(load(sums, at, column, width), term))
+                for level in range(last - 1, changed - 1, -1):
+                    matrix, picked = levels[level][3], _row(levels[level], start)
+                    below, count = bounds[level + 1], bounds[level + 2] - bounds[level + 1]
+                    for part in range(count):
+                        for column in range(0, sums.shape[1], width):
+                            total = load(sums, below + part, column, width)
+                            store(sums, below + part, column, zero_lanes(sums, width))
+                            for rank in range(matrix.shape[1]):
+                                at, term = (
+                                    bounds[level] + rank * count + part,
+                                    times(total, matrix[picked, rank]),
+                                )
+                                store(sums, at, column, plus(load(sums, at, column, width), term))
+                start = after
+            for part in range(out.shape[1]):
+                for column in range(out.shape[2]):
+                    out[row, part, column] = sums[part, column]
+                for column in range(0, sums.shape[1], width):
+                    store(sums, part, column, zero_lanes(sums, width))
+
+    return chain
+
+
+@cache
+def normal_equations(width: int) -> Kernel:
+    times_rows = _times_rows(width)
+
+    @kernel(work=lambda start, stop, offsets, *_: 32 * (offsets[stop] - offsets[start]))
+    def normal_equations(
+        start: int,
+        stop: int,
+        offsets: Ints,
+        values: Values,
+        operands: Operands,
+        rank: int,
+        z: Matrix,
+        out: Matrix,
+    ) -> None:
+        """For each of these runs, add ``z.T @ z`` and then ``values @ z`` to ``rank + 1`` rows of ``out``.
+
+        An entry's ``z`` is the product of its rows. The argument is room for a batch of them.
+        """
+        first = operands[0]
+        for run in range(start, stop):
+            top = (run - start) * (rank + 1)
+            for batch in range(offsets[run], offsets[run + 1], len(z)):
+                count = min(len(z), offsets[run + 1] - batch)
+                for column in range(0, z.shape[1], width):
+                    total = load(out, top + rank, column, width)
+                    for k in range(count):
+                        product = load(first[3], _row(first, batch + k), column, width)
+                        product = times_rows(product, operands, 1, batch + k, column)
+                        store(z, k, column, product)
+                        total = plus(total, times(product, values[batch + k]))
+                    store(out, top + rank, column, total)
+                for column in range(0, z.shape[1], width):
+                    for row in range(rank):
+                        total = load(out, top + row, column, width)
+                        for k in range(count):
+                            total = plus(total, times(load(z, k, column, width), z[k, row]))
+                        store(out, top + row, column, total)
+
+    return normal_equations
