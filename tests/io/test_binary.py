@@ -60,6 +60,13 @@ def test_every_truncation_is_refused(tmp_path, name):
             lx.load(path)
 
 
+def test_an_npz_with_a_garbled_array_header(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.npz", "w") as archive:
+        archive.writestr("shape.npy", b"\x93NUMPY\1\0\3\0{(\n")
+    with pytest.raises(lx.FormatError, match="malformed"):
+        lx.load(tmp_path / "x.npz")
+
+
 def test_a_table_is_not_taken_for_a_tensor(tmp_path):
     pq.write_table(pa.table({"a": [1], "b": [2]}), tmp_path / "x.parquet")
     (tmp_path / "x.csv").write_text("a,b\n1,2\n")

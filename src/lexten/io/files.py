@@ -1,6 +1,7 @@
 """``load`` and ``save``: choosing the format, and naming the file in every error."""
 
 import operator
+import tokenize
 import warnings
 import zipfile
 from collections.abc import Sequence
@@ -31,6 +32,8 @@ _MALFORMED = (
     RuntimeError,
     OverflowError,
     zipfile.BadZipFile,
+    SyntaxError,  # NumPy parses an array's header as Python.
+    tokenize.TokenError,
 )
 
 

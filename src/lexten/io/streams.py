@@ -19,7 +19,7 @@ File = str | os.PathLike[str] | IO[Any]
 
 HEAD_BYTES = 16
 COPY_BYTES = 1 << 22
-GZIP_LEVEL = 2  # benchmarks/files.py: level 6 takes several times as long to save about a tenth.
+GZIP_LEVEL = 2  # Compressing is most of the time of a save even at this level.
 
 # What a decompressor raises on bad data. An OSError with an errno comes from the system instead.
 DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)

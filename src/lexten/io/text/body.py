@@ -17,7 +17,7 @@ from lexten.io.text.lines import Lines
 from lexten.io.text.spelling import separator_of
 from lexten.kernels import get_num_threads, parallel_map
 
-BLOCKS_PER_THREAD = 8
+BLOCKS_PER_THREAD = 16
 
 
 @dataclass
@@ -122,7 +122,7 @@ def _parsed_batches(lines: Lines, layout: LineLayout) -> Iterator[list[tuple[int
             ended = not text
         return number, _attempt(text, layout) if text else None
 
-    lines_before, batch_size = lines.count, 1  # A small file starts no threads.
+    lines_before, batch_size = lines.count, BLOCKS_PER_THREAD * get_num_threads()
     while not ended:
         batch = []
         for _, outcome in sorted(parallel_map(read_and_parse, [()] * batch_size)):
@@ -131,7 +131,6 @@ def _parsed_batches(lines: Lines, layout: LineLayout) -> Iterator[list[tuple[int
                 batch.append((lines_before, block))
                 lines_before += block.line_count
         yield batch
-        batch_size = 1 if lines_before == lines.count else BLOCKS_PER_THREAD * get_num_threads()
 
 
 def _attempt(text: bytes, layout: LineLayout) -> Block | FormatError:

@@ -11,7 +11,7 @@ from lexten.io.errors import FormatError
 from lexten.io.streams import DAMAGE, Source, is_damage
 from lexten.io.text.spelling import split_fields, without_comment
 
-BLOCK_CHARACTERS = 1 << 20  # benchmarks/files.py: a block and its parsed columns stay in the cache.
+BLOCK_CHARACTERS = 1 << 19  # benchmarks/files.py: a block and its parsed columns stay in the cache.
 MAX_LINE_CHARACTERS = 1 << 20
 MAX_KEPT_COMMENTS = 1000
 
