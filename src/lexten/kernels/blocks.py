@@ -1,0 +1,16 @@
+"""Cutting work into blocks that stay in cache from one pass to the next."""
+
+from lexten.kernels.settings import overrides
+from lexten.kernels.threads import Span
+
+BLOCK_ENTRIES = (
+    1 << 16
+) - 1  # benchmarks/elementwise.py. A whole block is still too little for `spans` to cut.
+
+
+def blocks(count: int) -> list[Span]:
+    """Cut ``range(count)`` into even blocks. There is always one, and the cuts depend on the count alone."""
+    parts = -(-count // (overrides.get().grain or BLOCK_ENTRIES))
+    if parts < 2:
+        return [(0, count)]
+    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
