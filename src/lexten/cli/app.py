@@ -12,6 +12,7 @@ from lexten.cli.cp import cp
 from lexten.cli.info import info
 from lexten.cli.output import print_problem
 from lexten.cli.plot import plot
+from lexten.cli.reading import with_flags
 from lexten.cli.reduce import reduce
 
 # What bad input raises. Anything else is our fault and keeps its traceback.
@@ -54,10 +55,12 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command and exit: 0 on success, 1 on bad input, 2 on bad usage."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print_problem("warning", message)
+        warnings.showwarning = lambda message, *_, **__: print_problem("warning", with_flags(str(message)))
         try:
             app(arguments, prog_name="lexten")
         except _USER_ERRORS as error:
-            named = isinstance(error, OSError) and error.filename is not None
-            print_problem("error", f"{error.filename}: {error.strerror}" if named else error)  # type: ignore[union-attr]
+            if isinstance(error, OSError) and error.filename is not None:
+                print_problem("error", f"{error.filename}: {error.strerror}")
+            else:
+                print_problem("error", with_flags(str(error)))
             raise SystemExit(1) from error

@@ -113,6 +113,16 @@ def _watched(source: File) -> Iterator[File]:
         yield file if bar.disable else bar.wrap_file(file, task_id=bar.task_ids[0])
 
 
+def with_flags(message: str) -> str:
+    """Respell the keywords that the library's messages suggest as the command's options.
+
+    >>> with_flags('pass missing="drop" or ignore_case=True')
+    'pass --missing "drop" or --ignore-case'
+    """
+    keyword = rf"\b({'|'.join(_TABLE_OPTIONS + _TENSOR_OPTIONS)})=(?:(True)|\[([^],]*)\])?"
+    return re.sub(keyword, lambda m: f"--{m[1].replace('_', '-')}{'' if m[2] else ' '}{m[3] or ''}", message)
+
+
 def split_list(text: str) -> list[str]:
     """Split at commas. A name that holds one goes in double quotes; numbers may stand in brackets."""
     inner = text.strip("()[]") if re.fullmatch(r"[(\[][-\d, ]*[)\]]", text) else text
