@@ -48,3 +48,44 @@ def fold_runs(combine: Callable[[Any, Any], Any]) -> Kernel:
             out[run] = total
 
     return fold
+
+
+@cache
+def accumulate_runs(combine: Callable[[Any, Any], Any]) -> Kernel:
+    @kernel
+    def accumulate(start: int, stop: int, values: Values, offsets: Ints, out: Values) -> None:
+        """Write the running fold of each run. Trusts: no run is empty."""
+        for run in range(start, stop):
+            out[offsets[run]] = total = values[offsets[run]]
+            for i in range(offsets[run] + 1, offsets[run + 1]):
+                out[i] = total = combine(total, values[i])
+
+    return accumulate
+
+
+@kernel
+def spread_runs(start: int, stop: int, items: Values, offsets: Ints, step: int | None, out: Values) -> None:
+    """Fill each run with its item, plus ``step`` for each place after the first. Runs may be empty."""
+    for run in range(start, stop):
+        item, first = items[run], offsets[run]
+        for i in range(first, offsets[run + 1]):
+            if step is None:
+                out[i] = item
+            else:
+                out[i] = item + (i - first) * step
+
+
+@kernel(work=lambda start, stop, offsets, longest, values: 4 * len(values))
+def sort_short_runs(start: int, stop: int, offsets: Ints, longest: int, values: Values) -> None:
+    """Sort in place, with NaN last, each run of real numbers that has at most ``longest``."""
+    for run in range(start, stop):
+        first, end = offsets[run], offsets[run + 1]
+        if end - first > longest:
+            continue
+        for i in range(first + 1, end):
+            value, at = values[i], i
+            if value == value:
+                while at > first and not values[at - 1] <= value:
+                    values[at] = values[at - 1]
+                    at -= 1
+                values[at] = value

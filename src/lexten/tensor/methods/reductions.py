@@ -1,7 +1,273 @@
-"""Reductions, scans and sorts as methods."""
+"""Reductions, scans and sorts as methods. Arguments are NumPy's; a result is a tensor, even at rank 0."""
 
+import builtins
+from typing import Any, Self
+
+import numpy as np
+
+from lexten.entries import Entries, prune, to_dense
+from lexten.entries.layout import as_axes
+from lexten.ops.reduce import moments
+from lexten.ops.reduce.extremes import arg_extreme
+from lexten.ops.reduce.ufuncs import converted, is_inexact, reduce, reduced_dtype
+from lexten.ops.scan.accumulate import accumulate
+from lexten.ops.scan.sort import argsort, sort
 from lexten.tensor.base import TensorBase
+from lexten.tensor.operands import as_entries
+
+
+def given(argument: Any, default: Any) -> Any:
+    """Callers that forward NumPy's defaults pass its marker for "no value"."""
+    return default if argument is np._NoValue else argument  # type: ignore[attr-defined]
+
+
+def one_axis(axis: Any, ndim: int) -> int:
+    return as_axes((axis,), ndim)[0]
 
 
 class ReductionMethods(TensorBase):
-    pass
+    def _deliver(self, result: Entries, out: Any) -> Any:
+        """Return a new tensor, or fill ``out`` and return that."""
+        if type(out) is tuple:
+            (out,) = out
+        if out is None:
+            return self._wrap(result)
+        if not isinstance(out, TensorBase | np.ndarray):
+            raise TypeError(f"out must be a tensor or an array, not {type(out).__name__}")
+        if out.shape != result.shape:
+            raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+        if isinstance(out, TensorBase):
+            out._entries = prune(converted(result, out.dtype))
+        else:
+            out[...] = to_dense(result)
+        return out
+
+    def _masked(self, where: Any, others: Any) -> Entries:
+        """The entries, with ``others`` in the cells that ``where`` leaves out."""
+        mask = where if isinstance(where, TensorBase) else np.asarray(where)
+        if mask.dtype != bool:
+            raise TypeError(f"where must hold booleans, not {mask.dtype}")
+        pairs = zip(mask.shape[::-1], self.shape[::-1], strict=False)
+        if mask.ndim > self.ndim or builtins.any(extent not in (1, own) for extent, own in pairs):
+            raise ValueError(f"where has shape {mask.shape}, which does not broadcast to {self.shape}")
+        return as_entries(np.where(mask, self, others))  # type: ignore[call-overload]
+
+    def reduce(
+        self,
+        method: np.ufunc,
+        axis: Any = (0,),
+        keepdims: bool = False,
+        *,
+        dtype: Any = None,
+        out: Any = None,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        """Reduce with a ufunc of two operands, as ``method.reduce`` does.
+
+        >>> import lexten as lx
+        >>> x = lx.SparseTensor([[0, 0, 1], [0, 2, 2]], [3, 6, 5], (2, 3))
+        >>> x.reduce(np.bitwise_xor, axis=1).todense()
+        array([5, 5])
+        """
+        if not isinstance(method, np.ufunc):
+            raise TypeError(f"reduce takes a NumPy ufunc, not {method!r}")
+        entries, initial = self._entries, given(initial, None)
+        if not entries.ndim and axis == (0,):
+            axis = None
+        if given(where, True) is not True:
+            neutral = initial if method in (np.maximum, np.minimum, np.fmax, np.fmin) else method.identity
+            if neutral is None:
+                raise ValueError(
+                    f"reduction operation '{method.__name__}' does not have an identity, "
+                    "so a where mask needs 'initial', and an operation that may be reordered"
+                )
+            dtype = reduced_dtype(method, entries.dtype, dtype if dtype is None else np.dtype(dtype))
+            entries = self._wrap(converted(entries, dtype))._masked(where, np.array(neutral).astype(dtype))
+            dtype = dtype.type
+        if dtype is None and out is not None and method in (np.add, np.multiply):
+            dtype = _wider_out(entries, method, out)
+        return self._deliver(reduce(entries, method, axis, dtype, given(keepdims, False), initial), out)
+
+    def sum(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        """Add up the cells over these axes. Floats of any width are added in 64 bits or more.
+
+        >>> import lexten as lx
+        >>> lx.SparseTensor([[0, 0, 1], [0, 2, 2]], [3, 6, 5], (2, 3)).sum(axis=0).todense()
+        array([ 3,  0, 11])
+        """
+        return self.reduce(np.add, axis, keepdims, dtype=dtype, out=out, initial=initial, where=where)
+
+    def prod(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        """Multiply the cells over these axes, unstored ones too."""
+        return self.reduce(np.multiply, axis, keepdims, dtype=dtype, out=out, initial=initial, where=where)
+
+    def max(
+        self,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        """The largest cell over these axes, stored or not. ``lx.stored.max`` sees stored values only."""
+        return self.reduce(np.maximum, axis, keepdims, out=out, initial=initial, where=where)
+
+    def min(
+        self,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        """The smallest cell over these axes, stored or not."""
+        return self.reduce(np.minimum, axis, keepdims, out=out, initial=initial, where=where)
+
+    amax, amin = max, min
+
+    def any(self, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
+        """Whether any cell over these axes is true."""
+        return self.reduce(np.logical_or, axis, keepdims, dtype=bool, out=out, where=where)
+
+    def all(self, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
+        """Whether every cell over these axes is true."""
+        return self.reduce(np.logical_and, axis, keepdims, dtype=bool, out=out, where=where)
+
+    def _moment(
+        self, moment: Any, axis: Any, keepdims: Any, where: Any, skip_nan: bool, **options: Any
+    ) -> Entries:
+        """A mean or variance. Cells that ``where`` leaves out become NaN, and are skipped."""
+        keepdims = given(keepdims, False)
+        if given(where, True) is True:
+            return moment(self._entries, axis, keepdims=keepdims, skip_nan=skip_nan, **options)
+        floats = self if is_inexact(self.dtype) else self._wrap(converted(self._entries, np.dtype(float)))
+        result = moment(floats._masked(where, np.nan), axis, keepdims=keepdims, skip_nan=True, **options)
+        if skip_nan or not moments.has_nan(self._entries):
+            return result
+        spoiled = np.isnan(self).any(axis, keepdims=keepdims, where=where)  # type: ignore[call-overload]
+        return as_entries(np.where(spoiled, np.nan, self._wrap(result)))  # type: ignore[call-overload]
+
+    def mean(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Any:
+        """The mean of the cells over these axes, unstored ones too."""
+        return self._deliver(self._moment(moments.mean, axis, keepdims, where, False, dtype=dtype), out)
+
+    def _variance(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,  # In NumPy this only saves working it out again, which costs little here.
+        correction: float | None = None,
+        root: bool,
+        skip_nan: bool = False,
+    ) -> Any:
+        if given(correction, None) is None:
+            correction = ddof
+        elif ddof:
+            raise ValueError(
+                f"ddof and correction can't be provided simultaneously: got {ddof} and {correction}"
+            )
+        options = {"dtype": dtype, "correction": correction, "root": root}
+        return self._deliver(self._moment(moments.variance, axis, keepdims, where, skip_nan, **options), out)
+
+    def var(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
+        """The variance over these axes, with NumPy's arguments. ``correction`` is another name for ``ddof``."""
+        return self._variance(axis, *arguments, root=False, **options)
+
+    def std(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
+        """The standard deviation over these axes, with the arguments of ``var``."""
+        return self._variance(axis, *arguments, root=True, **options)
+
+    def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        """The position of the first largest cell along an axis, or in row-major order."""
+        return self._deliver(arg_extreme(self._entries, True, axis, given(keepdims, False)), out)
+
+    def argmin(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        """The position of the first smallest cell along an axis, or in row-major order."""
+        return self._deliver(arg_extreme(self._entries, False, axis, given(keepdims, False)), out)
+
+    def _along(self, axis: int | None) -> tuple[Entries, int]:
+        """The entries and one axis. None, or rank 0, flattens them."""
+        if axis is not None and self.ndim:
+            return self._entries, one_axis(axis, self.ndim)
+        flat = self if self.ndim == 1 else np.reshape(self, -1)  # type: ignore[call-overload]
+        return flat._entries, one_axis(axis or 0, 1)
+
+    def accumulate(self, method: np.ufunc, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        """The running results of a ufunc along an axis, under the fill value that stores least."""
+        if not self.ndim:
+            raise TypeError("cannot accumulate on a scalar")
+        axes = as_axes(range(self.ndim) if axis is None else axis, self.ndim)
+        if len(axes) != 1:
+            raise ValueError(f"accumulate does not allow multiple axes, such as {axes}")
+        return self._deliver(accumulate(self._entries, method, axes[0], dtype), out)
+
+    def cumsum(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+        """The running sums along an axis, or in row-major order. They fill the gaps after each entry.
+
+        >>> import lexten as lx
+        >>> lx.SparseTensor([[0, 0], [1, 3]], [3, 6], (2, 5)).cumsum(axis=1).todense()
+        array([[0, 3, 3, 9, 9],
+               [0, 0, 0, 0, 0]])
+        """
+        entries, axis = self._along(axis)
+        return self._deliver(accumulate(entries, np.add, axis, dtype), out)
+
+    def cumprod(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+        """The running products along an axis, or in row-major order."""
+        entries, axis = self._along(axis)
+        return self._deliver(accumulate(entries, np.multiply, axis, dtype), out)
+
+    def sort(self, axis: int = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> None:
+        """Sort the cells along an axis, in place. To sort the *entries* by their coordinates, see ``reorder``."""
+        check_sort_options(kind, order, stable)
+        self._entries = sort(self._entries, one_axis(axis, self.ndim))
+
+    def argsort(
+        self, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
+    ) -> Self:
+        """The positions that sort the cells along an axis, stably. Nearly all must be stored."""
+        check_sort_options(kind, order, stable)
+        return self._wrap(argsort(*self._along(axis)))
+
+
+def check_sort_options(kind: Any, order: Any, stable: Any) -> None:
+    """Every sort here is stable, so these have no effect, but wrong ones raise as in NumPy."""
+    if kind is not None or order is not None:
+        np.sort(np.empty(0), kind=kind, order=order, stable=stable)
+
+
+def _wider_out(entries: Entries, method: np.ufunc, out: Any) -> Any:
+    """NumPy adds and multiplies in the type of ``out``, so that a wider one avoids overflow."""
+    target = getattr(out[0] if type(out) is tuple else out, "dtype", None)
+    natural = reduced_dtype(method, entries.dtype, None)
+    return target.type if target is not None and target != natural and np.can_cast(natural, target) else None

@@ -1,0 +1,52 @@
+"""Bringing the stored values of each lane together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, Keys, reorder, run_offsets, sort_keys
+from lexten.entries.pack import apply_moves
+from lexten.entries.runs import Offsets, run_lengths
+from lexten.ops.reduce.plan import Plan
+
+
+class Lanes(NamedTuple):
+    """The lanes that store something: each has a key of the result, and a run of ``values``."""
+
+    keys: Keys
+    offsets: Offsets
+    values: NDArray[Any]
+
+    @property
+    def counts(self) -> Offsets:
+        return run_lengths(self.offsets)
+
+
+def group_lanes(entries: Entries, plan: Plan, values: NDArray[Any] | None = None) -> Lanes:
+    """Group the entries' values, or others in their place. Within a lane they keep their stored order."""
+    values = entries.values if values is None else values
+    if plan.prefix:
+        offsets = run_offsets(entries.keys, plan.prefix)
+        return Lanes(apply_moves(first_keys(entries.keys, offsets), plan.moves), offsets, values)
+    keys, values = sort_keys(entries.keys, values, plan.moves)
+    offsets = run_offsets(keys)
+    return Lanes(first_keys(keys, offsets), offsets, values)
+
+
+def first_keys(keys: Keys, offsets: Offsets) -> Keys:
+    return tuple([word.take(offsets[:-1]) for word in keys])
+
+
+def with_axis_last(entries: Entries, axis: int) -> Entries:
+    """Make lanes along ``axis`` runs, and its coordinate the low bits of the last word."""
+    return reorder(entries, [dim for dim in entries.order if dim != axis])
+
+
+def lane_offsets(entries: Entries) -> Offsets:
+    """The runs of entries that differ only in the dimension that is last in order."""
+    return run_offsets(entries.keys, entries.layout.prefix(entries.ndim - 1))
+
+
+def last_coordinates(entries: Entries) -> NDArray[np.int64]:
+    return entries.keys[-1] & entries.layout.fields[entries.order[-1]].mask

@@ -1,0 +1,159 @@
+"""Medians and quantiles: cells picked by rank from each lane, with its fill values counted and not written out."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, key_layout, prune, repack
+from lexten.entries.runs import reduce_runs, sort_runs
+from lexten.ops.reduce.lanes import group_lanes
+from lexten.ops.reduce.moments import mean, some_lane, warn
+from lexten.ops.reduce.plan import Plan, Reduced, plan_reduction
+from lexten.ops.reduce.ufuncs import widened
+
+# Ranks are floats, which are exact up to here. A longer lane gives up fill values from its middle.
+MAX_CELLS = 2**52
+
+# Hyndman and Fan's alpha and beta, under NumPy's names.
+_PLOTTING_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (0.5, 0.5),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+_ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+_INT = np.dtype(np.int64)
+
+
+class _Ranked:
+    """The cells of each lane that are not NaN, in rising order. Arrays by lane end with one that stores nothing."""
+
+    def __init__(self, entries: Entries, plan: Plan, skip_nan: bool) -> None:
+        self.lanes = lanes = group_lanes(entries, plan)
+        self.fill, values = entries.fill, lanes.values
+        whole = min(plan.extent, MAX_CELLS)
+        stored = np.append(lanes.counts, 0)
+        nans = self._count(values != values)
+        if self.fill == self.fill:
+            self.absent, self.below = whole - stored, self._count(values < self.fill)
+        else:
+            self.absent, self.below = np.zeros_like(stored), stored - nans
+        self.cells = stored - nans + self.absent
+        self.undefined = self.cells == 0 if skip_nan else self.cells < whole
+        if skip_nan and some_lane(self.undefined, plan):
+            warn("All-NaN slice encountered")
+
+    def _count(self, marks: NDArray[np.bool_]) -> NDArray[np.int64]:
+        counts = np.zeros(len(self.lanes.offsets), np.int64)
+        if marks.any():
+            counts[:-1] = reduce_runs(np.add, marks, self.lanes.offsets, _INT)
+        return counts
+
+    @cached_property
+    def _sorted(self) -> NDArray[Any]:
+        return sort_runs(self.lanes.values, self.lanes.offsets)
+
+    def at(self, ranks: NDArray[Any]) -> NDArray[Any]:
+        """The cell of this rank in each lane, or of the nearest rank that the lane has."""
+        ranks = np.maximum(np.minimum(ranks.astype(np.int64), self.cells - 1), 0)
+        past = ranks >= self.below
+        stored = ((~past | (ranks >= self.below + self.absent)) & ~self.undefined).nonzero()[0]
+        picked = np.full(len(ranks), self.fill)
+        if len(stored):  # Most quantiles of most sparse tensors need no sort.
+            places = self.lanes.offsets + ranks - self.absent * past
+            picked[stored] = self._sorted.take(places.take(stored))
+        if self.undefined.any():
+            picked[self.undefined] = "NaT" if picked.dtype.kind in "mM" else np.nan
+        return picked
+
+
+def median(entries: Entries, axis: Any, keepdims: Any, skip_nan: bool = False) -> Entries:
+    plan = plan_reduction(entries, axis, keepdims)
+    if not plan.extent:
+        return mean(entries, axis, None, keepdims)
+    dtype = np.empty(1, entries.dtype)[:0].sum().dtype if entries.dtype.kind not in "biu" else np.dtype(float)
+    with np.errstate(invalid="ignore"):
+        ranked, wide = _Ranked(entries, plan, skip_nan), widened(dtype)
+        lower = ranked.at((ranked.cells - 1) >> 1).astype(wide, copy=False)
+        upper = ranked.at(ranked.cells >> 1).astype(wide, copy=False)
+        middle = np.divide(np.add(lower, upper, where=lower != upper, out=upper.copy()), 2)
+    return Reduced.fill_last(ranked.lanes.keys, np.where(lower == upper, lower, middle)).entries(plan, dtype)
+
+
+def quantile(
+    entries: Entries, q: Any, axis: Any, method: str, keepdims: Any, skip_nan: bool = False
+) -> Entries:
+    """``np.quantile``. The dimensions of ``q`` lead the result's."""
+    plan, shares = plan_reduction(entries, axis, keepdims), np.asarray(q)
+    dtype = np.quantile(np.zeros(1, entries.dtype), q, method=method).dtype  # type: ignore[call-overload]
+    if not plan.extent:
+        if not skip_nan:
+            raise IndexError(
+                f"an empty lane has no quantile: the shape is {entries.shape} and the axis {axis}"
+            )
+        return Entries.full(shares.shape + plan.layout.shape, mean(entries, axis, None, keepdims).fill)
+    if not shares.size:
+        return Entries.full(shares.shape + plan.layout.shape, entries.fill.astype(dtype))
+    if method == "linear" and shares.dtype.kind in "biu":
+        method = "lower"
+    ranked = _Ranked(entries, plan, skip_nan)
+    results = [
+        Reduced.fill_last(ranked.lanes.keys, _one_quantile(ranked, _shortened(share, plan), method, dtype))
+        for share in shares.astype(float).flat
+    ]
+    return _stacked(results, shares.shape, plan) if shares.ndim else results[0].entries(plan)
+
+
+def _shortened(share: float, plan: Plan) -> float:
+    """The share that lies as many cells from the nearer end of a lane cut down to ``MAX_CELLS``."""
+    if plan.extent <= MAX_CELLS:
+        return share
+    from_end = min(min(share, 1 - share) * plan.float_extent / MAX_CELLS, 0.5)
+    return from_end if share <= 0.5 else 1 - from_end
+
+
+def _one_quantile(ranked: _Ranked, share: float, method: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    ranks, weights = _position(ranked.cells, share, method)
+    lower = ranked.at(ranks).astype(dtype, copy=False)
+    if weights is None:
+        return lower
+    upper = ranked.at(ranks + 1).astype(dtype, copy=False)
+    with np.errstate(invalid="ignore"):
+        step = upper - lower
+        # From the nearer cell, so that each end is met exactly.
+        between = np.where(weights < 0.5, lower + step * weights, upper - step * (1 - weights))
+    return between.astype(dtype, copy=False)
+
+
+def _position(cells: NDArray[np.int64], share: float, method: str) -> tuple[Any, Any]:
+    """The rank of a cell, and the weight of the next one if the method interpolates."""
+    if method in _ROUNDINGS:
+        return _ROUNDINGS[method]((cells - 1) * share), None
+    if method == "inverted_cdf":
+        return np.ceil(cells * share - 1), None
+    if method == "closest_observation":
+        return np.rint(cells * share) - 1, None
+    if method in _PLOTTING_POSITIONS:
+        alpha, beta = _PLOTTING_POSITIONS[method]
+        exact = cells * share + (alpha + share * (1 - alpha - beta)) - 1
+    else:
+        exact = cells * share - 1 if method == "averaged_inverted_cdf" else (cells - 1) * share
+    ranks = np.floor(exact)
+    if method == "averaged_inverted_cdf":
+        return ranks, np.where(exact == ranks, 0.5, 1.0)
+    return ranks, np.where(exact == ranks, 0.0, 0.5) if method == "midpoint" else exact - ranks
+
+
+def _stacked(results: list[Reduced], leading: tuple[int, ...], plan: Plan) -> Entries:
+    old, extra = plan.layout, len(leading)
+    dims = tuple(range(len(old.shape)))
+    new = key_layout(leading + old.shape, (*range(extra), *[dim + extra for dim in old.order]))
+    keys = [
+        repack(result.keys, old, new, (None,) * extra + dims, place + (0,) * len(dims))
+        for result, place in zip(results, np.ndindex(leading), strict=True)
+    ]
+    words = tuple([np.concatenate(word) for word in zip(*keys, strict=True)])
+    return prune(Entries(new, words, np.concatenate([result.values for result in results]), results[0].fill))

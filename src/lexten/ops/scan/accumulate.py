@@ -1,0 +1,76 @@
+"""``ufunc.accumulate``. A running result outlasts the entry that made it, so far more cells may need storing."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, KeyLayout, argsort_keys, from_dense, pack, prune, to_dense, unpack
+from lexten.entries.runs import accumulate_runs, offsets_of, spread_runs
+from lexten.entries.values import differs
+from lexten.memory import require_memory
+from lexten.ops.reduce.lanes import first_keys, with_axis_last
+from lexten.ops.reduce.stretches import Stretches, lane_stretches
+from lexten.ops.reduce.ufuncs import converted, settles
+
+_WAY_OUT = "slice the tensor first, or work on the stored values alone with lx.stored.map_values"
+
+
+def accumulate(entries: Entries, ufunc: np.ufunc, axis: int, dtype: Any = None) -> Entries:
+    """The running fold along ``axis``, under the fill value that stores least."""
+    entries = converted(entries, ufunc.accumulate(np.zeros(1, entries.dtype), 0, dtype).dtype)
+    if entries.shape[axis] < 2 or not entries.size:
+        return prune(entries)
+    what = f"{ufunc.__name__}.accumulate along axis {axis} of shape {entries.shape}"
+    if not settles(ufunc, entries.fill):
+        require_dense(
+            entries, f"{what}, where the fill value {entries.fill} changes the result at every cell,"
+        )
+        cells = ufunc.accumulate(to_dense(entries), axis, entries.dtype.type)
+        return from_dense(cells, _commonest(cells.reshape(-1), None)[0])
+    entries = with_axis_last(entries, axis)
+    stretches = lane_stretches(entries)
+    stretches = stretches._replace(values=accumulate_runs(ufunc, stretches.values, stretches.offsets))
+    return _write_out(entries.layout, stretches, entries.fill, what)
+
+
+def require_dense(entries: Entries, what: str) -> None:
+    """Refuse a result that stores nearly every cell, unless there is room to work it out densely."""
+    require_memory(entries.size * (3 * entries.dtype.itemsize + 8 * (entries.ndim + 3)), what, _WAY_OUT)
+
+
+def _commonest(values: NDArray[Any], weights: NDArray[Any] | None) -> tuple[Any, float]:
+    distinct, numbers = np.unique(values, return_inverse=True)
+    totals = np.bincount(numbers, weights)
+    return distinct[totals.argmax()], totals.max()
+
+
+def _write_out(layout: KeyLayout, stretches: Stretches, empty: Any, what: str) -> Entries:
+    """Store the cells of the stretches. The lanes that they leave out hold ``empty``."""
+    keys, lengths, values, _ = stretches
+    fill, kept = empty, differs(values, empty)
+    stored, size = lengths.sum(dtype=float, where=kept), min(math.prod(layout.shape), 2**1000)
+    if 2 * stored > size:
+        rival, covered = _commonest(values[kept], lengths[kept])
+        if covered > size - stored:
+            fill, stored = rival, size - covered
+            keys, lengths, values = _with_empty_lanes(layout, stretches, empty)
+            kept = differs(values, fill)
+    require_memory(int(stored) * (8 * layout.words + values.itemsize), what, _WAY_OUT)
+    offsets = offsets_of(lengths * kept)
+    cells = (*[spread_runs(word, offsets) for word in keys[:-1]], spread_runs(keys[-1], offsets, 1))
+    return Entries(layout, cells, spread_runs(values, offsets), fill)
+
+
+def _with_empty_lanes(layout: KeyLayout, stretches: Stretches, empty: Any) -> tuple[Any, Any, Any]:
+    """Add a stretch for each lane that has none. Trusts that these are the fewer."""
+    axis = layout.order[-1]
+    unused = np.ones((*layout.shape[:axis], 1, *layout.shape[axis + 1 :]), bool)
+    unused[tuple(unpack(first_keys(stretches.keys, stretches.offsets), layout))] = False
+    added = pack(unused.nonzero(), layout)
+    count = len(added[0])
+    keys = tuple([np.concatenate(words) for words in zip(stretches.keys, added, strict=True)])
+    keys, sequence = argsort_keys(keys)
+    lengths = np.append(stretches.lengths, np.full(count, layout.shape[axis]))
+    return keys, lengths[sequence], np.append(stretches.values, np.full(count, empty))[sequence]

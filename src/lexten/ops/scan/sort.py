@@ -1,0 +1,61 @@
+"""Sorting the cells of each lane, and searching a sorted vector."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, from_dense, prune, to_dense
+from lexten.entries.runs import run_lengths, sort_runs, spread_runs
+from lexten.ops.reduce.lanes import first_keys, lane_offsets, with_axis_last
+from lexten.ops.reduce.stretches import lane_stretches
+from lexten.ops.scan.accumulate import require_dense
+
+
+def sort(entries: Entries, axis: int, descending: bool = False) -> Entries:
+    """Move each lane's stored values to its two ends, with the fill values between. NaN counts as greatest."""
+    entries = with_axis_last(prune(entries), axis)
+    offsets, fill = lane_offsets(entries), entries.fill
+    if descending:
+        values = sort_runs(entries.values[::-1], entries.nnz - offsets[::-1])[::-1].copy()
+    else:
+        values = sort_runs(entries.values, offsets)
+    starts = first_keys(entries.keys, offsets)[-1] & ~entries.layout.fields[axis].mask
+    lowest = spread_runs(starts, offsets, 1)
+    after = _precede(values, fill) == descending
+    if after.any():
+        gaps = spread_runs(entries.shape[axis] - run_lengths(offsets), offsets)
+        gaps *= after
+        lowest += gaps
+    return Entries(entries.layout, (*entries.keys[:-1], lowest), values, fill)
+
+
+def _precede(values: NDArray[Any], fill: Any) -> NDArray[np.bool_]:
+    if fill == fill and values.dtype.kind != "c":
+        with np.errstate(invalid="ignore"):
+            return values < fill
+    if values.dtype.kind != "c":
+        return np.ones(len(values), bool)
+    return (
+        np.array([fill]).searchsorted(values, "right") == 0
+    )  # NumPy orders complex NaN by which part is NaN.
+
+
+def argsort(entries: Entries, axis: int, descending: bool = False) -> Entries:
+    """The stable sorting positions. Those of a lane all differ, so the result is dense whatever its fill value."""
+    require_dense(
+        entries, f"argsort of shape {entries.shape}, which has a different value for each cell of a lane,"
+    )
+    cells = to_dense(entries)
+    if not descending:
+        return from_dense(cells.argsort(axis, "stable"))
+    return from_dense(entries.shape[axis] - 1 - np.flip(np.flip(cells, axis).argsort(axis, "stable"), axis))
+
+
+def search_sorted(vector: Entries, wanted: Any, side: Any) -> Any:
+    """``np.searchsorted`` of dense values in a sorted vector: a gap is searched as one cell."""
+    if vector.nnz:
+        (starts,), _, values, _ = lane_stretches(vector)
+    else:
+        starts, values = np.zeros(1, np.int64), np.full(1, vector.fill)
+    return np.append(starts, vector.shape[0])[values.searchsorted(wanted, side)]
