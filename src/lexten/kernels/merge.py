@@ -64,7 +64,9 @@ def mark_steps(start: int, stop: int, a: Keys, b: Keys, steps: Steps) -> tuple[i
     for at in range(a0 + b0, a3 + b3):
         steps[at] = 0
     i0, j0, i1, j1, i2, j2 = a0, b0, a1, b1, a2, b2
-    while (safe := min(a1 - i0, b1 - j0, a2 - i1, b2 - j1, a3 - i2, b3 - j2)) > 0:
+    safe = 1
+    while safe > 0:
+        safe = min(a1 - i0, b1 - j0, a2 - i1, b2 - j1, a3 - i2, b3 - j2)
         for _ in range(safe):
             i0, j0 = _step(a, i0, b, j0, steps)
             i1, j1 = _step(a, i1, b, j1, steps)
