@@ -1,0 +1,127 @@
+"""CP fitted to the stored entries alone, by solving a small least-squares problem for each row."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.contract.factors.staging import Runs, cut_into_runs, staged_factor
+from lexten.decompose import tall
+from lexten.decompose.als import column_lengths
+from lexten.decompose.sweeps import fit_from
+from lexten.decompose.target import finite_norm
+from lexten.entries import Entries, compress, reorder
+from lexten.entries.runs import run_spans
+from lexten.kernels import factors as loops
+from lexten.kernels import parallel_map
+from lexten.kernels.factors import Operands
+from lexten.kernels.lanes import Matrix, aligned_empty, lane_blocks
+
+BATCH_ENTRIES = 32
+SYSTEM_ITEMS = 1 << 17  # Of the rows that are solved together; they stay in cache.
+MIN_RIDGE = 1e-13  # Of a system's trace, so that a row with fewer entries than the rank has an answer.
+ANNEALING = 0.7  # The share of the ridge that each sweep keeps at least, so that it cannot vanish too soon.
+FIRST_RIDGE = 0.05
+
+_DOUBLE = np.dtype(np.float64)  # Normal equations square the condition number.
+
+
+class Completion:
+    """Fits the stored values that are not NaN, over their ``norm``, as ``AlternatingLeastSquares`` fits every cell.
+
+    A row with few entries would fit them by huge numbers that predict nothing. So each row is pulled toward zero,
+    by the mean squared error over the mean square of a factor's items: a pull that fades as the fit becomes exact.
+    """
+
+    def __init__(self, entries: Entries, factors: Sequence[Matrix], non_negative: bool) -> None:
+        if entries.dtype.kind == "c":
+            raise TypeError("cp: stored_only=True needs real values")
+        known = entries.with_values(entries.values.astype(_DOUBLE), np.float64(0))
+        known = compress(known, ~np.isnan(known.values))
+        if not known.nnz:
+            raise ValueError("cp: stored_only=True needs a stored value that is not NaN, and there is none")
+        self.norm = finite_norm(known, "cp")
+        known = known.with_values(known.values / (self.norm or 1), known.fill)
+        self._runs = [cut_into_runs(reorder(known, (mode,)), 1, known) for mode in range(known.ndim)]
+        self._rows = [runs.coords([mode])[0] for mode, runs in enumerate(self._runs)]
+        self._non_negative = non_negative
+        self._rank = factors[0].shape[1]
+        self._width, self._columns = lane_blocks(self._rank, _DOUBLE)
+        self._count, self._error = known.nnz, FIRST_RIDGE
+        # Items of one size in every factor, at which the model's values are about as large as the data's.
+        size = (self._rank**2 * known.nnz) ** (-0.5 / known.ndim)
+        self.factors = [factor * (size / (np.linalg.norm(factor) / math.sqrt(factor.size) or 1)) for factor in factors]
+        self.factors = [factor.astype(_DOUBLE, copy=False) for factor in self.factors]
+        self.weights = np.ones(self._rank)
+
+    @property
+    def grams(self) -> NDArray[np.float64]:
+        return np.array([tall.gram(factor) for factor in self.factors])
+
+    def sweep(self) -> float:
+        """Update each factor in turn, and return the fit on the stored values."""
+        ridge = self._error / self._count / self._balance()
+        for mode in range(len(self.factors)):
+            explained = self._update(mode, ridge)
+        error = float(self.norm > 0) - explained
+        self._error = min(self._error, max(error, self._error * ANNEALING))
+        return fit_from(error)
+
+    def _balance(self) -> float:
+        """Give a component's columns one mean square, leaving the model as it is. Return the mean over components."""
+        used = np.sqrt([[len(rows)] for rows in self._rows])
+        sizes = column_lengths(self.grams) / used
+        common = np.exp(np.log(sizes).mean(axis=0))
+        self.factors = [factor * scale for factor, scale in zip(self.factors, common / sizes, strict=True)]
+        return float(np.mean(common**2))
+
+    def _update(self, mode: int, ridge: float) -> float:
+        """Solve for one factor, and return how much of the data's squared norm the model then explains."""
+        runs, old = self._runs[mode], self.factors[mode]
+        operands = tuple(
+            runs.operand(dim, staged_factor(factor, self._columns, _DOUBLE, self._count))
+            for dim, factor in enumerate(self.factors)
+            if dim != mode
+        )
+        new = np.zeros_like(old)
+        step = max(SYSTEM_ITEMS // self._rank**2, 1)
+
+        def share(start: int, stop: int) -> float:
+            explained = 0.0
+            for first in range(start, stop, step):
+                last = min(first + step, stop)
+                rows = self._rows[mode][first:last]
+                systems, sums = self._equations(runs, first, last, operands)
+                diagonals = np.einsum("nii->ni", systems)
+                pull = ridge + MIN_RIDGE * diagonals.sum(axis=1, keepdims=True) + np.finfo(_DOUBLE).tiny
+                diagonals += pull
+                if self._non_negative:
+                    solved = _descend(systems, sums, old[rows])
+                else:
+                    solved = np.linalg.solve(systems, sums[..., None])[..., 0]
+                new[rows] = solved
+                explained += np.einsum("ni,ni", solved, 2 * sums - np.matvec(systems, solved) + pull * solved)
+            return explained
+
+        self.factors[mode] = new
+        return float(sum(parallel_map(share, run_spans(runs.offsets, per_thread=4))))
+
+    def _equations(self, runs: Runs, first: int, last: int, operands: Operands) -> tuple[NDArray[Any], Matrix]:
+        rank, columns = self._rank, self._columns
+        out = aligned_empty(((last - first) * (rank + 1), columns), _DOUBLE)
+        out.fill(0)
+        batch = aligned_empty((BATCH_ENTRIES, columns), _DOUBLE)
+        loops.normal_equations(self._width)(first, last, runs.offsets, runs.entries.values, operands, rank, batch, out)
+        stacked = out.reshape(last - first, rank + 1, columns)
+        return stacked[:, :rank, :rank], stacked[:, rank, :rank]
+
+
+def _descend(systems: NDArray[Any], sums: Matrix, rows: Matrix) -> Matrix:
+    """Move ``rows`` in place toward the non-negative answer, each with a system of its own."""
+    for _ in range(tall.DESCENT_ROUNDS):
+        for r in range(rows.shape[1]):
+            step = (sums[:, r] - np.vecdot(systems[:, r], rows)) / systems[:, r, r]
+            rows[:, r] = np.maximum(rows[:, r] + step, 0)
+    return rows

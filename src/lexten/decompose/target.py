@@ -1,0 +1,104 @@
+"""What ALS needs of the tensor that it fits, and a tensor in this process that provides it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from lexten.contract.factors import FactorProducts
+from lexten.entries import Entries
+from lexten.kernels.lanes import Matrix
+
+MAX_SCATTERED_FACTOR_BYTES = 1 << 20  # A larger one is best read in sequence: benchmarks/decompose.py.
+
+
+class Target(Protocol):
+    """A tensor to fit, wherever it is held. ``dtype`` is that of the factors: see ``model_type``."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def norm(self) -> float:
+        """The Frobenius norm."""
+
+    def mttkrp(self, factors: Sequence[Matrix], mode: int) -> Matrix:
+        """The MTTKRP, ignoring ``factors[mode]``. ALS writes to no factor or result, so either may be kept."""
+
+
+def model_type(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    """Single precision for floats of up to 32 bits and their complex form, and double for other numbers."""
+    if dtype.kind in "mM":
+        raise TypeError(f"{name}: values of type {dtype} cannot be multiplied; convert them with astype")
+    if dtype.kind == "c":
+        return np.dtype(np.complex64 if dtype.itemsize <= 8 else np.complex128)
+    return np.dtype(np.float32 if dtype.kind in "fV" and dtype.itemsize <= 4 else np.float64)
+
+
+def finite_norm(entries: Entries, name: str) -> float:
+    """The Frobenius norm of real or complex floats, fill value included. Raises unless all are finite."""
+    parts = entries.values.view(entries.values.real.dtype)
+    norm = math.sqrt(np.einsum("i,i", parts, parts, dtype=np.float64))
+    if not 1e-150 < norm < math.inf and 0 < (largest := float(np.abs(parts).max(initial=0))) < math.inf:
+        norm = largest * float(np.linalg.norm(parts / largest))  # The squares overflowed or vanished.
+    if not math.isfinite(norm):
+        _refuse_values(entries, name)
+    if entries.fill == 0 or entries.nnz == entries.size:
+        return norm
+    if not np.isfinite(entries.fill):
+        raise ValueError(
+            f"{name}: the fill value is {entries.fill}; to treat the other cells as missing, "
+            "use cp with stored_only=True"
+        )
+    return math.hypot(norm, float(abs(entries.fill)) * math.sqrt(entries.size - entries.nnz))
+
+
+def _refuse_values(entries: Entries, name: str) -> None:
+    first = int(np.isfinite(entries.values).argmin())
+    value, position = entries.values[first], tuple(entries.between(first, first + 1).coords()[:, 0].tolist())
+    if np.isfinite(value):
+        raise ValueError(f"{name}: the tensor's norm is too large for a float; scale the values down")
+    way_out = "to treat NaN as missing, use cp with stored_only=True" if np.isnan(value) else "replace it"
+    raise ValueError(f"{name}: values must be finite, but the one at {position} is {value}; {way_out}")
+
+
+def in_model_type(entries: Entries, name: str) -> Entries:
+    dtype = model_type(entries.dtype, name)
+    if dtype == entries.dtype:
+        return entries
+    return entries.with_values(entries.values.astype(dtype), entries.fill.astype(dtype))
+
+
+def split_fill(entries: Entries) -> tuple[Entries, Any]:
+    """Write a tensor as one with a fill value of zero, plus a constant."""
+    zero = entries.dtype.type(0)
+    if entries.fill == 0:
+        return entries, zero
+    if entries.nnz == entries.size:  # No cell has the fill value, which may then be NaN.
+        return entries.with_values(entries.values, zero), zero
+    return entries.with_values(entries.values - entries.fill, zero), entries.fill
+
+
+class LocalTarget:
+    """Entries in this process."""
+
+    def __init__(self, entries: Entries, rank: int) -> None:
+        self._entries = in_model_type(entries, "cp")
+        self.shape, self.dtype = entries.shape, self._entries.dtype
+        sparse, self._constant = split_fill(self._entries)
+        # Modes that follow each other in a sweep can share a pass only if they are neighbours in the key.
+        first = int(np.argmax(self.shape))
+        if self.shape[first] * rank * self.dtype.itemsize <= MAX_SCATTERED_FACTOR_BYTES:
+            first = 0
+        order = (*range(first, entries.ndim), *range(first))
+        self._products = FactorProducts(sparse, rank, self.dtype, order)
+
+    def norm(self) -> float:
+        return finite_norm(self._entries, "cp")
+
+    def mttkrp(self, factors: Sequence[Matrix], mode: int) -> Matrix:
+        others = {dim: factor for dim, factor in enumerate(factors) if dim != mode}
+        product = self._products.mttkrp(others, mode)
+        if self._constant:
+            return product + self._constant * math.prod(factor.sum(axis=0) for factor in others.values())
+        return product
