@@ -6,6 +6,7 @@ import importlib as _importlib
 import typing as _typing
 
 from lexten import plot as plot
+from lexten.decompose import *
 from lexten.entries.coordinates import argsort_coords as argsort_coords
 from lexten.entries.coordinates import check_coords as check_coords
 from lexten.interop.convert import *
@@ -18,6 +19,7 @@ from lexten.tensor import SparseTensor as SparseTensor
 from lexten.tensor.formats import *
 from lexten.tensor.functions.creation import *
 from lexten.tensor.functions.elementwise import *
+from lexten.tensor.functions.factors import *
 from lexten.tensor.functions.indexing import *
 from lexten.tensor.functions.products import *
 from lexten.tensor.functions.rearrange import *

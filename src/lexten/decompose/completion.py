@@ -52,7 +52,9 @@ class Completion:
         self._count, self._error = known.nnz, FIRST_RIDGE
         # Items of one size in every factor, at which the model's values are about as large as the data's.
         size = (self._rank**2 * known.nnz) ** (-0.5 / known.ndim)
-        self.factors = [factor * (size / (np.linalg.norm(factor) / math.sqrt(factor.size) or 1)) for factor in factors]
+        self.factors = [
+            factor * (size / (np.linalg.norm(factor) / math.sqrt(factor.size) or 1)) for factor in factors
+        ]
         self.factors = [factor.astype(_DOUBLE, copy=False) for factor in self.factors]
         self.weights = np.ones(self._rank)
 
@@ -108,12 +110,16 @@ class Completion:
         self.factors[mode] = new
         return float(sum(parallel_map(share, run_spans(runs.offsets, per_thread=4))))
 
-    def _equations(self, runs: Runs, first: int, last: int, operands: Operands) -> tuple[NDArray[Any], Matrix]:
+    def _equations(
+        self, runs: Runs, first: int, last: int, operands: Operands
+    ) -> tuple[NDArray[Any], Matrix]:
         rank, columns = self._rank, self._columns
         out = aligned_empty(((last - first) * (rank + 1), columns), _DOUBLE)
         out.fill(0)
         batch = aligned_empty((BATCH_ENTRIES, columns), _DOUBLE)
-        loops.normal_equations(self._width)(first, last, runs.offsets, runs.entries.values, operands, rank, batch, out)
+        loops.normal_equations(self._width)(
+            first, last, runs.offsets, runs.entries.values, operands, rank, batch, out
+        )
         stacked = out.reshape(last - first, rank + 1, columns)
         return stacked[:, :rank, :rank], stacked[:, rank, :rank]
 

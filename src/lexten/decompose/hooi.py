@@ -48,8 +48,12 @@ def tucker(
     shape, dtype = entries.shape, entries.dtype
     wanted: Any = rank if np.ndim(rank) else [rank] * len(shape)
     if len(wanted) != len(shape):
-        raise ValueError(f"tucker: rank has {len(wanted)} numbers, but shape {shape} has {len(shape)} dimensions")
-    ranks = [min(at_least_one(each, "tucker: rank"), extent) for each, extent in zip(wanted, shape, strict=True)]
+        raise ValueError(
+            f"tucker: rank has {len(wanted)} numbers, but shape {shape} has {len(shape)} dimensions"
+        )
+    ranks = [
+        min(at_least_one(each, "tucker: rank"), extent) for each, extent in zip(wanted, shape, strict=True)
+    ]
     check_shape(shape, ranks, dtype, "tucker")
     if init is None:
         factors = random_factors(seed, shape, ranks, dtype, first_unused=True)
@@ -86,7 +90,9 @@ class _OrthogonalIteration:
             vectors = _leading_vectors(projection, old.shape[1], old[rows])
             self.factors[mode] = _embedded(vectors, rows, old.shape)
         dims = (mode, *self._others[mode])
-        core = (self.factors[mode][rows].conj().T @ projection).reshape([self.core.shape[dim] for dim in dims])
+        core = (self.factors[mode][rows].conj().T @ projection).reshape(
+            [self.core.shape[dim] for dim in dims]
+        )
         self.core = np.ascontiguousarray(core.transpose(np.argsort(dims)))
         return fit_from(float(self.norm > 0) - float(np.sum(np.abs(core) ** 2, dtype=np.float64)))
 

@@ -58,7 +58,10 @@ class _Model:
         if (outside := first_outside(coords, self.shape)) is not None:
             raise IndexError(describe_outside(coords, self.shape, outside))
         out = np.empty(entry_count(coords), self.dtype)
-        step = max(PIECE_ITEMS * self.factors[0].shape[1] // max(self._joint().size, self.factors[0].shape[1] ** 2), 1)
+        step = max(
+            PIECE_ITEMS * self.factors[0].shape[1] // max(self._joint().size, self.factors[0].shape[1] ** 2),
+            1,
+        )
 
         def evaluate(start: int) -> None:
             picks = [row[start : start + step].astype(np.intp, copy=False) for row in coords]
@@ -118,7 +121,9 @@ class CPModel(_Model):
 
     def _dense(self) -> NDArray[Any]:
         # A matrix product of two halves, cut where their rows are fewest.
-        cut = min(range(1, len(self.shape)), key=lambda k: math.prod(self.shape[:k]) + math.prod(self.shape[k:]))
+        cut = min(
+            range(1, len(self.shape)), key=lambda k: math.prod(self.shape[:k]) + math.prod(self.shape[k:])
+        )
         halves = [self.weights[None], np.ones((1, self.rank), self.dtype)]
         for mode, factor in enumerate(self.factors):
             halves[mode >= cut] = (halves[mode >= cut][:, None] * factor).reshape(-1, self.rank)

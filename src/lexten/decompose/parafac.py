@@ -88,13 +88,18 @@ def _start(
     return factors
 
 
-def _standard_form(solver: AlternatingLeastSquares | Completion, dtype: np.dtype[Any]) -> tuple[Any, list[Matrix]]:
+def _standard_form(
+    solver: AlternatingLeastSquares | Completion, dtype: np.dtype[Any]
+) -> tuple[Any, list[Matrix]]:
     """Columns of unit length, by falling weight. Pairs of signs flip so that the clearest column sums are positive."""
     grams = solver.grams
     lengths = column_lengths(grams)
     alive = grams.diagonal(axis1=1, axis2=2).all(axis=0)
     weights = solver.weights * lengths.prod(axis=0) * alive * solver.norm
-    leaning = np.array([np.einsum("ir->r", factor).real / len(factor) ** 0.5 for factor in solver.factors]) / lengths
+    leaning = (
+        np.array([np.einsum("ir->r", factor).real / len(factor) ** 0.5 for factor in solver.factors])
+        / lengths
+    )
     signs = np.where(leaning < 0, -1, 1)
     signs[np.abs(leaning).argmin(axis=0), np.arange(len(weights))] *= signs.prod(axis=0)
     falling = np.argsort(-weights, kind="stable")

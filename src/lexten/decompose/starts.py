@@ -27,11 +27,15 @@ def given_factors(
 ) -> list[Matrix]:
     """Read a list of factors, a model or a pair (weights or core, factors), as copies with columns of like size."""
     if isinstance(init, str) or not hasattr(init, "__len__"):
-        raise TypeError(f"{name}: init must be a list of factors or a model, not {init!r}; None starts at random")
+        raise TypeError(
+            f"{name}: init must be a list of factors or a model, not {init!r}; None starts at random"
+        )
     if len(init) == 2 and isinstance(init[1], list | tuple) and all(np.ndim(part) == 2 for part in init[1]):
         init = init[1]
     if len(init) != len(shape):
-        raise ValueError(f"{name}: init has {len(init)} factors, but shape {shape} has {len(shape)} dimensions")
+        raise ValueError(
+            f"{name}: init has {len(init)} factors, but shape {shape} has {len(shape)} dimensions"
+        )
     factors = []
     for mode, given in enumerate(map(np.asarray, init)):
         if given.shape != (wanted := (shape[mode], ranks[mode])):
@@ -51,5 +55,7 @@ def random_factors(
     rng, real = np.random.default_rng(seed), np.finfo(dtype).dtype
     sizes = list(zip(shape, ranks, strict=True))
     later = [rng.random(size, real).astype(dtype, copy=False) for size in sizes[1:]]
-    first = np.zeros(sizes[0], dtype) if first_unused else rng.random(sizes[0], real).astype(dtype, copy=False)
+    first = (
+        np.zeros(sizes[0], dtype) if first_unused else rng.random(sizes[0], real).astype(dtype, copy=False)
+    )
     return [first, *later]

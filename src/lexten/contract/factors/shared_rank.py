@@ -41,7 +41,7 @@ def mttkrp(entries: Entries, factors: Factors, mode: int, dtype: Any) -> Matrix:
 def shared_rank_rows(
     entries: Entries, factors: Factors, kept: tuple[int, ...], dtype: Any
 ) -> tuple[NDArray[np.int64], Matrix]:
-    """Like ``mttkrp`` for any ``kept`` dimensions: the sorted positions in them that hold entries, and a row for each."""
+    """``mttkrp`` for any ``kept`` dimensions: their sorted positions that hold entries, and a row for each."""
     dtype = np.dtype(dtype)
     rank = next(iter(factors.values())).shape[1]
     working = working_type(dtype)

@@ -69,7 +69,9 @@ def _read_factors(factors: Any, shape: tuple[int, ...], mode: int) -> dict[int, 
     first = next(iter(matrices))
     for dim, matrix in matrices.items():
         if matrix.ndim != 2:
-            raise ValueError(f"mttkrp: factor {dim} must be a matrix (extent, rank), not of shape {matrix.shape}")
+            raise ValueError(
+                f"mttkrp: factor {dim} must be a matrix (extent, rank), not of shape {matrix.shape}"
+            )
         if len(matrix) != shape[dim]:
             hint = "; if it is transposed, pass its .T" if matrix.shape[1] == shape[dim] else ""
             raise ValueError(
