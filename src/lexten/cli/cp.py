@@ -6,7 +6,7 @@ import numpy as np
 import typer
 
 import lexten as lx
-from lexten.cli.output import JsonFlag, print_fields, print_json, print_table, progress
+from lexten.cli.output import JsonFlag, print_fields, print_json, print_table
 from lexten.cli.reading import Input, with_input
 from lexten.extras import optional_module
 from lexten.io.atomic import atomic_write
@@ -21,6 +21,12 @@ def cp(
     max_iter: Annotated[int, typer.Option(min=1, metavar="N", help="The most sweeps.")] = 50,
     tol: Annotated[float, typer.Option(min=0, metavar="X", help="Stop when the fit gains less.")] = 1e-5,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The seed of the starting factors.")] = 0,
+    non_negative: Annotated[
+        bool, typer.Option("--non-negative", help="Keep the factors at 0 or above.")
+    ] = False,
+    stored_only: Annotated[
+        bool, typer.Option("--stored-only", help="Take empty cells as unknown, not 0.")
+    ] = False,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Labels to show for each dimension.")] = 3,
     out: Annotated[
         str | None, typer.Option(metavar="MODEL.npz", help="Save weights, fit, factor_0, factor_1, ...")
@@ -42,8 +48,15 @@ def cp(
     if plot is not None:
         optional_module("matplotlib", "plot")  # Before the work, which may be long.
     tensor, cube = split_labels(source.load())
-    with progress(f"Fitting {rank} components"):
-        model = lx.cp(tensor, rank=rank, max_iter=max_iter, tol=tol, seed=seed)
+    model = lx.cp(
+        tensor,
+        rank,
+        max_iter=max_iter,
+        tol=tol,
+        seed=seed,
+        non_negative=non_negative,
+        stored_only=stored_only,
+    )
     if out is not None:
         factors: dict[str, Any] = {f"factor_{axis}": factor for axis, factor in enumerate(model.factors)}
         with atomic_write(out) as file:
@@ -54,8 +67,10 @@ def cp(
     named = list(zip(model.weights, top_labels(model, cube, top), strict=True))
     if as_json:
         listed = [{"weight": weight, "top": labels} for weight, labels in named]
-        return print_json({"rank": rank, "fit": model.fit, "components": listed})
-    print_fields([("fit", f"{model.fit:.4f}")])
+        run = {"fit": model.fit, "sweeps": model.iterations, "converged": model.converged}
+        return print_json({"rank": rank, **run, "components": listed})
+    sweeps = f"{model.iterations}{'' if model.converged else ', not converged'}"
+    print_fields([("fit", f"{model.fit:.4f}"), ("sweeps", sweeps)])
     print()
     rows = [
         [number, f"{weight:.4g}", *(", ".join(map(str, listed)) for listed in labels.values())]

@@ -119,7 +119,8 @@ def with_flags(message: str) -> str:
     >>> with_flags('pass missing="drop" or ignore_case=True')
     'pass --missing "drop" or --ignore-case'
     """
-    keyword = rf"\b({'|'.join(_TABLE_OPTIONS + _TENSOR_OPTIONS)})=(?:(True)|\[([^],]*)\])?"
+    names = "|".join((*_TABLE_OPTIONS, *_TENSOR_OPTIONS, "stored_only", "non_negative"))
+    keyword = rf"(?<= )({names})=(?:(True)|\[([^],]*)\]|(?=['\"]|$))"
     return re.sub(keyword, lambda m: f"--{m[1].replace('_', '-')}{'' if m[2] else ' '}{m[3] or ''}", message)
 
 
