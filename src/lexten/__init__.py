@@ -16,6 +16,7 @@ from lexten.io.files import *
 from lexten.kernels import get_num_threads as get_num_threads
 from lexten.kernels import set_num_threads as set_num_threads
 from lexten.tensor import SparseTensor as SparseTensor
+from lexten.tensor import stored as stored
 from lexten.tensor.formats import *
 from lexten.tensor.functions.creation import *
 from lexten.tensor.functions.elementwise import *

@@ -1,0 +1,82 @@
+"""Operations in which only the stored entries take part, whatever their values."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, from_keys, key_layout, pack, reorder, repack
+from lexten.entries.runs import reduce_runs, spread_runs
+from lexten.memory import require_memory
+from lexten.ops.reduce.fold import fold_lanes
+from lexten.ops.reduce.lanes import lane_offsets, with_axis_last
+from lexten.ops.reduce.plan import plan_reduction
+from lexten.ops.reduce.ufuncs import is_inexact, operands, reduced_dtype, widened
+
+
+def reduce_stored(entries: Entries, ufunc: np.ufunc, axis: Any, keepdims: bool) -> Entries:
+    """One entry for each lane that has any, with a reorderable ufunc. The fill value stays."""
+    plan, dtype = plan_reduction(entries, axis, keepdims), reduced_dtype(ufunc, entries.dtype, None)
+    wide = widened(dtype) if ufunc is np.add else dtype
+    values, fill = operands(entries, dtype, wide)
+    keys, totals, _ = fold_lanes(entries, plan, ufunc, values, wide, counted=True)
+    return Entries(plan.layout, keys, totals.astype(dtype, copy=False), fill.astype(dtype))
+
+
+def softmax(entries: Entries, axis: int) -> Entries:
+    dtype = entries.dtype.newbyteorder("=") if is_inexact(entries.dtype) else np.dtype(float)
+    entries = with_axis_last(entries, axis)
+    offsets = lane_offsets(entries)
+    values = entries.values.astype(np.result_type(dtype, np.float32), copy=False)
+    with np.errstate(invalid="ignore", under="ignore"):
+        # Less the lane's largest value, no power overflows.
+        powers = spread_runs(reduce_runs(np.maximum, values, offsets), offsets)
+        np.exp(np.subtract(values, powers, out=powers), out=powers)
+        totals = reduce_runs(np.add, powers, offsets, widened(dtype))
+        powers /= spread_runs(totals.astype(powers.dtype, copy=False), offsets)
+    return entries.with_values(powers.astype(dtype, copy=False), dtype.type(0))
+
+
+def resized(entries: Entries, shape: tuple[int, ...]) -> Entries:
+    """The same entries in a shape that holds them all."""
+    layout = key_layout(shape, entries.order)
+    return Entries(layout, repack(entries.keys, entries.layout, layout), entries.values, entries.fill)
+
+
+def united(first: Entries, second: Entries, duplicates: Any) -> Entries:
+    """The entries of both, which have one layout."""
+    keys = tuple([np.concatenate(words) for words in zip(first.keys, second.keys, strict=True)])
+    values = np.concatenate([first.values, second.values])
+    return from_keys(first.layout, keys, values, first.fill.astype(values.dtype), duplicates)
+
+
+def fill_empty_rows(entries: Entries, value: Any) -> tuple[Entries, NDArray[np.bool_]]:
+    rows = entries.shape[0]
+    require_memory(
+        rows * (4 * entries.dtype.itemsize + 32 * entries.layout.words + 9),
+        f"an entry for each of {rows} rows",
+        "keep only the rows that you need first",
+    )
+    empty = np.ones(rows, bool)
+    empty[entries.coords([0])[0]] = False
+    added = empty.nonzero()[0]
+    keys = repack((added,), key_layout((rows,)), entries.layout, (0,) + (None,) * (entries.ndim - 1))
+    fillers = Entries(entries.layout, keys, np.full(len(added), value, entries.dtype), entries.fill)
+    return united(entries, fillers, None), empty
+
+
+def by_value(entries: Entries, leading: int, extent: int, values: NDArray[Any], duplicates: Any) -> Entries:
+    """Put ``values`` at each entry's ``leading`` coordinates and then its value, which is below ``extent``."""
+    layout = key_layout((*entries.shape[:leading], extent))
+    keys = pack([*entries.coords(range(leading)), entries.values], layout)
+    return from_keys(layout, keys, values, values.dtype.type(0), duplicates, borrowed=True)
+
+
+def aligned_values(entries: Entries, other: Entries, name: str) -> NDArray[Any]:
+    """The values of ``other``, which must store the same cells, in the sequence of ``entries``."""
+    if other.shape != entries.shape:
+        raise ValueError(f"{name}: the shapes {entries.shape} and {other.shape} differ")
+    other = reorder(other, entries.order)
+    if not all(map(np.array_equal, entries.keys, other.keys)):
+        raise ValueError(f"{name}: the tensors store different cells ({entries.nnz} and {other.nnz} entries)")
+    return other.values
