@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
-from lexten.io.tables import delimited
+from lexten.io.tables import blocks, delimited
 
 CLEAN = """date,store,amount
 2024-01-15,Zürich,1234.5
@@ -21,6 +21,13 @@ EXPECTED = {
     (DAY("2024-01-15"), "NA"): -2.25,
     (DAY("2024-02-03"), "bolt, large"): 8.0,
 }
+
+
+@pytest.fixture(autouse=True, params=["strictly", "in blocks"])
+def either_reader(request, monkeypatch):
+    if request.param == "in blocks":
+        monkeypatch.setattr(delimited, "MIN_LINES_FOR_BLOCKS", 0)
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", 40)
 
 
 def dated(january, february):
@@ -74,9 +81,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("name", SAME)
-@pytest.mark.parametrize("block", [20, 1 << 20])
-def test_files_as_people_save_them(name, block, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+def test_files_as_people_save_them(name):
     cube = read(SAME[name])
     assert dict(cube.top()) == EXPECTED
     assert cube.shape == (2, 3) and cube.labels["date"].dtype == "M8[D]"

@@ -1,5 +1,6 @@
 """From the rows of a table to a labelled tensor."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -10,12 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from lexten.io.cube import Cube, label_array
 from lexten.io.tables.aggregate import AGGREGATES, aggregate
-from lexten.io.tables.encoding import encode, is_text
+from lexten.io.tables.encoding import Encoded, encode, is_text
 from lexten.io.tables.labels import Dimension, Mask, Spelling
 from lexten.io.tables.numbers import read_numbers, without_blanks
 from lexten.io.tables.rows import Rows
 from lexten.io.tables.sources import read_rows
-from lexten.kernels import parallel_map, spans
 
 TOTAL_LABELS = ("total", "totals", "grand total", "sum")
 MIN_ROWS_TO_RELEASE = 1 << 21  # From here, memory that Arrow keeps for reuse would add much to the peak.
@@ -79,27 +79,21 @@ def from_table(
     _check_arguments(dims, value, agg, missing, decimal, delimiter, {*given, *verbatim})
 
     rows = read_rows(table, dims, value, delimiter, encoding)
-    count, where = len(rows.labels[0]), rows.where
+    where = rows.where
     spelling = Spelling(rows.delimiter, tuple(_listed(na)), ignore_case, decimal, date_format)
     values, kept = _take_values(rows, value, agg, spelling)
 
-    def each(function: Callable[[int], Any]) -> list[Any]:
-        if count >= MIN_ROWS_TO_RELEASE:
-            pa.default_memory_pool().release_unused()
-        axes = range(len(dims))
-        return (
-            parallel_map(function, [(n,) for n in axes])
-            if len(spans(count)) > 1
-            else list(map(function, axes))
-        )
-
-    def start(axis: int) -> Dimension:
-        column, rows.labels[axis] = rows.labels[axis], None  # Freed as soon as it is encoded.
-        if pa.types.is_nested(column.type):
-            raise TypeError(f"from_table: column {dims[axis]!r} holds {column.type}, which cannot be labels")
-        return Dimension(dims[axis], encode(column), spelling, dims[axis] in verbatim)
-
-    dimensions = each(start)
+    dimensions = []
+    for dim in dims:
+        column = rows.labels.pop(0)  # Freed as soon as it is encoded.
+        if not isinstance(column, Encoded):
+            if pa.types.is_nested(column.type):
+                raise TypeError(f"from_table: column {dim!r} holds {column.type}, which cannot be labels")
+            column = encode(column)
+        dimensions.append(Dimension(dim, column, spelling, dim in verbatim))
+    del column
+    count = dimensions[0].codes.size
+    _release_memory(count)
     if missing == "drop":
         kept = _with_labels(dimensions, kept, missing, where)
     if count > 2 and (kept is None or kept[-1]):
@@ -108,10 +102,12 @@ def from_table(
         _refuse_second_header(dimensions, kept, where)
     if missing == "error":
         _with_labels(dimensions, kept, missing, where)
-    finished = each(lambda axis: dimensions[axis].finish(kept, given.get(dims[axis]), where))
-    dimensions.clear()
-    if count >= MIN_ROWS_TO_RELEASE:
-        pa.default_memory_pool().release_unused()
+    finished = []
+    for dim in dims:
+        finished.append(dimensions[0].finish(kept, given.get(dim), where))
+        if warning := dimensions.pop(0).warning:
+            warnings.warn(warning, stacklevel=2)
+    _release_memory(count)
 
     values = values if values is None or kept is None else values[kept]
     tensor = aggregate(
@@ -119,6 +115,11 @@ def from_table(
     )
     named = {str(dim): found for dim, (found, _) in zip(dims, finished, strict=True)}
     return Cube(tensor, named, "count" if agg == "count" else str(value))
+
+
+def _release_memory(rows: int) -> None:
+    if rows >= MIN_ROWS_TO_RELEASE:
+        pa.default_memory_pool().release_unused()
 
 
 def _listed(names: Iterable[str] | str) -> list[str]:
@@ -209,7 +210,8 @@ def _refuse_total_row(
         last = dimension.codes[-1]
         if dimension.interpreted and (label := dimension.items[int(last)].as_py()).lower() in TOTAL_LABELS:
             adds_up = values is None or np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)
-            if adds_up and last not in dimension.codes[:-1]:
+            rows = dimension.rows_labelled(label)
+            if adds_up and rows is not None and not rows[:-1].any():
                 raise ValueError(
                     f"{where(dimension.codes.size - 1)}: the last row is labelled {label!r} and looks like a "
                     f'total of the others; remove it, or pass na=[{label!r}], missing="drop" to leave it out, '
@@ -223,12 +225,8 @@ def _refuse_second_header(
     """Files that were joined end to end repeat their header, which would be counted as an event."""
     rows = kept
     for dimension in dimensions:
-        if not dimension.interpreted:
+        if not dimension.interpreted or (here := dimension.rows_labelled(str(dimension.name))) is None:
             return
-        named = pc.equal(pc.utf8_lower(dimension.items), str(dimension.name).lower())
-        if not named.true_count:
-            return
-        here = named.to_numpy(zero_copy_only=False)[dimension.codes]
         rows = here if rows is None else rows & here
     if rows is not None and rows.any():
         name = dimensions[0].name

@@ -1,59 +1,45 @@
 """The cells of a CSV or TSV file, as text.
 
-DuckDB finds the dialect. Arrow reads regular rows in threads. It is lenient about quotes and cannot count
-lines, so a file with any other row goes to Python's strict reader, which reads it right or names the line.
+DuckDB finds the delimiter. Regular rows are read in blocks; a file with any other row goes to Python's strict
+reader, which reads it right or names the line.
 """
 
+import codecs
 import csv
 import io
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from lexten.io.streams import Source
+from lexten.io.tables.blocks import IrregularRows, read_blocks
+from lexten.io.tables.database import query
+from lexten.io.tables.encoding import Encoded
 from lexten.io.tables.rows import Rows, count_found, find_columns, loosely
-from lexten.kernels import get_num_threads, parallel_map
 
-BLOCK_CHARACTERS = 1 << 22  # benchmarks/tables.py
 ROWS_PER_STRICT_BATCH = 1 << 16
 MAX_HEADER_LINE = 100
-
-_ENCODED = pa.dictionary(pa.int32(), pa.string())
-Block = list[pa.Array]
-
-
-def embedded_database() -> duckdb.DuckDBPyConnection:
-    """Open an in-memory DuckDB that starts no threads and downloads nothing."""
-    return duckdb.connect(
-        config={"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    )
+MIN_LINES_FOR_BLOCKS = 2000  # Below this, Python's reader is done before Numba could be loaded.
 
 
 def _sniff_delimiter(sample: str) -> str:
     # DuckDB reads only paths, and takes some for patterns or addresses, so it gets a copy of the sample.
-    with tempfile.TemporaryDirectory() as folder, embedded_database() as database:
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "sample.csv")
         path.write_bytes(sample.encode())
-        query = """select Delimiter from sniff_csv(
-            ?, quote = '"', comment = '', all_varchar = true, null_padding = true, strict_mode = false)"""
+        options = (
+            """quote = '"', comment = '', all_varchar = true, null_padding = true, strict_mode = false"""
+        )
         try:
-            return database.execute(query, [str(path)]).fetchall()[0][0]
-        except duckdb.InvalidInputException:
+            return query(f"select Delimiter from sniff_csv(?, {options})", str(path))[0].as_py()
+        except ValueError:
             return ","  # Nothing fits. Reading it as plain CSV will say what is wrong, and where.
-
-
-class _IrregularRows(Exception):
-    """Arrow cannot be trusted with this file."""
 
 
 @dataclass
@@ -70,13 +56,15 @@ class DelimitedFile:
 
     def read(self, dims: Sequence[str], value: str | None) -> Rows:
         """Read these columns from every row that is not blank."""
-        places = self._find_header([*dims] if value is None else [*dims, value])
-        types = [_ENCODED] * len(dims) + [pa.string()] * (value is not None)
-        try:
-            blocks = self._read_regular(places, types)
-        except _IrregularRows:
-            blocks = self._read_strictly(places, types)
-        columns = [pa.chunked_array([block[n] for block in blocks], kind) for n, kind in enumerate(types)]
+        with self._text() as text:
+            lines = list(islice(text, max(MAX_HEADER_LINE, MIN_LINES_FOR_BLOCKS)))
+        places = self._find_header(lines[:MAX_HEADER_LINE], [*dims] if value is None else [*dims, value])
+        if len(lines) >= MIN_LINES_FOR_BLOCKS:
+            with suppress(IrregularRows):
+                labels, texts = self._read_regular(places, len(dims))
+                values = None if value is None else pa.chunked_array(texts, pa.string())
+                return Rows(list(labels), values, self._where, self.delimiter)
+        columns = self._read_strictly(places)
         return Rows(columns[: len(dims)], None if value is None else columns[-1], self._where, self.delimiter)
 
     @contextmanager
@@ -92,10 +80,9 @@ class DelimitedFile:
                     'encoding, such as encoding="cp1252" or encoding="utf-16"'
                 ) from error
 
-    def _find_header(self, wanted: Sequence[str]) -> list[int]:
+    def _find_header(self, lines: list[str], wanted: Sequence[str]) -> list[int]:
         """The header is the first row that names the wanted columns. Whatever is above it is a title."""
-        with self._text() as text:
-            lines = [line.removeprefix("\ufeff") for line in islice(text, MAX_HEADER_LINE)]
+        lines = [line.removeprefix("\ufeff") for line in lines]
         if not any(map(str.strip, lines)):
             raise ValueError(f"{self.name}: the file is empty; a table needs a row of column names")
         # The header alone is the best sample, as decimal commas in the rows below can pass for delimiters.
@@ -124,58 +111,18 @@ class DelimitedFile:
         self._named_width = max((n + 1 for n, cell in enumerate(header) if cell.strip()), default=0)
         return find_columns(wanted, header, f"{self.name}, line {self.header_line}")
 
-    def _read_regular(self, places: list[int], types: list[pa.DataType]) -> list[Block]:
-        blocks: dict[int, Block] = {}
-        numbers, turn, failed = count(), threading.Lock(), threading.Event()
-
-        def work(text: TextIO) -> None:
-            try:
-                while not failed.is_set():
-                    with turn:
-                        number, lines = next(numbers), text.read(BLOCK_CHARACTERS) + text.readline()
-                    if not lines:
-                        return
-                    if lines := lines.rstrip("\n"):
-                        blocks[number] = self._parse(lines.encode(), places, types)
-            except BaseException:
-                failed.set()
-                with turn:  # The file is about to close: wait for a thread that is still reading it.
-                    raise
-
-        with self._text(self.header_line) as text:
-            parallel_map(work, [(text,)] * get_num_threads())
-        return [blocks[number] for number in sorted(blocks)]
-
-    def _parse(self, lines: bytes, places: list[int], types: list[pa.DataType]) -> Block:
-        names = list(map(str, places))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(lines),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=len(lines) + 1,
-                    column_names=list(map(str, range(self.width))),
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(dict.fromkeys(names)),
-                    column_types=dict(zip(names[::-1], types[::-1], strict=True)),
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            raise _IrregularRows from error
-        if b'"' in lines and (
-            lines.count(b'"') % 2  # A quote is left open,
-            or table.num_rows != lines.count(b"\n") + 1  # or it may have swallowed a line,
-            or f'{self.delimiter} "'.encode() in lines  # or a space hides it from Arrow,
-            or b'\\"' in lines  # or it is escaped in a way that CSV does not have.
-        ):
-            raise _IrregularRows
-        block = [table[name].combine_chunks().cast(kind) for name, kind in zip(names, types, strict=True)]
-        if _has_blank_row(block):  # Only the other columns can tell whether to skip it.
-            raise _IrregularRows
-        return block
+    def _read_regular(self, places: list[int], label_count: int) -> tuple[list[Encoded], list[pa.Array]]:
+        layout = self.delimiter, self.width, places, label_count
+        if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
+            with self._text(self.header_line) as text:
+                return read_blocks(lambda size: text.read(size).encode(), b"", *layout)
+        with self.reopen() as source:
+            head = b""
+            while len(lines := head.splitlines(keepends=True)) <= self.header_line:
+                if not (more := source.stream.read(len(head) + 4096)):
+                    break
+                head += more
+            return read_blocks(source.stream.read, b"".join(lines[self.header_line :]), *layout)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Yield each row that is not blank, with the line on which it starts."""
@@ -184,7 +131,7 @@ class DelimitedFile:
             line = self.header_line + 1
             try:
                 for row in reader:
-                    if any(map(str.strip, row)):
+                    if row and (row[0].strip(" \t") or "".join(row).strip(" \t")):
                         if len(row) != self.width and (
                             len(row) < self._named_width or any(map(str.strip, row[self.width :]))
                         ):
@@ -208,8 +155,9 @@ class DelimitedFile:
             f"({self.delimiter.join(row)!r:.80}); {cause}"
         )
 
-    def _read_strictly(self, places: list[int], types: list[pa.DataType]) -> list[Block]:
-        records, blocks = self._records(), []
+    def _read_strictly(self, places: list[int]) -> list[Any]:
+        records = self._records()
+        chunks: list[list[pa.Array]] = [[] for _ in places]
         while True:
             columns: list[list[str]] = [[] for _ in places]
             takers = [(column.append, place) for column, place in zip(columns, places, strict=True)]
@@ -217,21 +165,10 @@ class DelimitedFile:
                 for append, place in takers:
                     append(row[place])
             if not columns[0]:
-                return blocks
-            blocks.append([pa.array(column, kind) for column, kind in zip(columns, types, strict=True)])
+                return [pa.chunked_array(each, pa.string()) for each in chunks]
+            for each, column in zip(chunks, columns, strict=True):
+                each.append(pa.array(column, pa.string()))
 
     def _where(self, row: int) -> str:
         line, _ = next(islice(self._records(), row, None))
         return f"{self.name}, line {line}"
-
-
-def _has_blank_row(block: Block) -> bool:
-    blank = None
-    for column in block:
-        encoded = pa.types.is_dictionary(column.type)
-        empty = pc.equal(pc.utf8_trim_whitespace(column.dictionary if encoded else column), "")
-        if not empty.true_count:
-            return False
-        empty = empty.take(column.indices) if encoded else empty
-        blank = empty if blank is None else pc.and_(blank, empty)
-    return blank is not None and blank.true_count > 0

@@ -1,6 +1,5 @@
 """The sorted labels of one dimension, and the index of each row among them."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lexten.io.cube import label_array, text_array
+from lexten.io.cube import text_array
 from lexten.io.tables.encoding import Encoded, is_text
-from lexten.io.tables.spelling import tidy, typed_labels, unguarded
+from lexten.io.tables.spelling import folded, tidy, typed_labels, unguarded
+from lexten.kernels import cells, spans
 
 Mask = NDArray[np.bool_]
+
+MIN_LOOKUPS_PER_THREAD = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,10 @@ class Dimension:
 
     def __init__(self, name: str, column: Encoded, spelling: Spelling, verbatim: bool) -> None:
         self.name = name
-        self.codes, self.items, self._ordered = column
+        self.codes, self.items, self._all_used, self._ordered = column
         self._spelling = spelling
         self.interpreted = spelling.delimiter is not None and not verbatim
+        self.warning: str | None = None
         absent = self.items.is_null(nan_is_null=True)
         if is_text(self.items.type):
             self.items = self.items.cast(pa.large_string())
@@ -45,27 +48,41 @@ class Dimension:
                 absent = pc.or_(absent, pc.is_in(self.items, pa.array(blanks, self.items.type)))
         self._absent: Mask = absent.to_numpy(zero_copy_only=False)
 
+    def rows_labelled(self, text: str) -> Mask | None:
+        """Mark the rows that have this text, in any letter case. None is a quick way to say that none has."""
+        named = pc.equal(pc.utf8_lower(self.items), text.lower())
+        return _looked_up(named.to_numpy(zero_copy_only=False), self.codes) if named.true_count else None
+
     def missing_rows(self) -> Mask | None:
         """Mark the rows that have no label. None is a quick way to say that all have one."""
-        return self._absent.take(self.codes) if self._absent.any() else None
+        return _looked_up(self._absent, self.codes) if self._absent.any() else None
 
     def finish(
         self, kept: Mask | None, given: NDArray[Any] | None, where: Callable[[int], str]
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the labels, which are those of the kept rows unless they are given, and each kept row's index."""
         codes = self.codes if kept is None else self.codes[kept]
-        used = np.zeros(len(self.items), bool)
-        used[codes] = True
+        used = np.full(len(self.items), self._all_used and kept is None)
+        if not used.all():
+            cells.mark_used(codes, used)
         present = np.flatnonzero(used & ~self._absent)
 
         def where_first(items: Any) -> str:
             rows = np.isin(self.codes, items)
             return f"{where(int((rows if kept is None else rows & kept).argmax()))}, column {self.name!r}"
 
-        items = self._read(self.items.take(present), codes, present, lambda n: where_first(present[n]))
+        items, kinds = self.items.take(present), np.arange(present.size)
+        if is_text(items.type):
+            # Each text once, and in order, so that a message does not depend on which thread saw it first.
+            items, kinds = _sorted_texts(items, self._ordered)
+
+            def uses() -> NDArray[Any]:
+                return np.bincount(kinds, np.bincount(codes, minlength=used.size)[present])
+
+            items = self._read(items, uses, lambda n: where_first(present[kinds == n]))
         labels, ranks = _sorted_distinct(items, self._ordered)
         lookup = np.full(used.size, labels.size)
-        lookup[present] = ranks
+        lookup[present] = ranks[kinds]
         if (used & self._absent).any():
             labels, place = _with_missing(labels)
             lookup[present] += place == 0
@@ -74,60 +91,70 @@ class Dimension:
             places = _places_among(labels, given, self.name)
             if (unknown := np.flatnonzero(places < 0)).size:
                 raise ValueError(
-                    f"{where_first(np.flatnonzero(lookup == unknown[0]))}: {labels[unknown[:1]].tolist()[0]!r:.80} "
-                    "is not among the labels given"
+                    f"{where_first(np.flatnonzero(lookup == unknown[0]))}: "
+                    f"{labels[unknown[:1]].tolist()[0]!r:.80} is not among the labels given"
                 )
             labels, lookup = given, np.append(places, 0)[lookup]
-        if labels.size == used.size and (lookup == np.arange(used.size)).all():
-            return labels, codes
-        return labels, lookup.astype(np.min_scalar_type(labels.size)).take(codes)
+        return labels, _looked_up(lookup.astype(np.uint16 if labels.size < 2**16 else np.int32), codes)
 
     def _read(
-        self, items: pa.Array, codes: NDArray[Any], present: NDArray[Any], where: Callable[[int], str]
+        self, texts: pa.Array, uses: Callable[[], NDArray[Any]], where: Callable[[int], str]
     ) -> pa.Array:
-        """Give the items in use their final type and spelling."""
+        """Give distinct texts their final type and spelling. ``uses()`` counts the rows of each."""
         spelling = self._spelling
-        if not is_text(items.type):
-            return items
         if spelling.delimiter and self.interpreted:
             typed = typed_labels(
-                items, where, self.name, spelling.delimiter, spelling.decimal, spelling.date_format
+                texts, where, self.name, spelling.delimiter, spelling.decimal, spelling.date_format
             )
             if typed is not None:
                 return typed
-            items = unguarded(items)
+            texts = unguarded(texts)
         if not (self.interpreted or spelling.ignore_case):
-            return items
-        folded = pc.dictionary_encode(pc.utf8_lower(items))
-        if len(folded.dictionary) == len(items) or len(folded.dictionary) == len(pc.unique(items)):
-            return items
-        groups = folded.indices.to_numpy()
-        counts = np.bincount(codes, minlength=len(self.items))[present]
-        by_use = np.lexsort((pc.rank(items).to_numpy(), -counts, groups))
-        usual = items.take(by_use[np.searchsorted(groups[by_use], groups)])
+            return texts
+        alike = pc.dictionary_encode(folded(texts))
+        if len(alike.dictionary) == len(texts):
+            return texts
+        groups = alike.indices.to_numpy()
+        by_use = np.lexsort((-uses(), groups))
+        usual = texts.take(by_use[np.searchsorted(groups[by_use], groups)])
         if spelling.ignore_case:
             return usual
-        odd = pc.index(pc.equal(items, usual), False).as_py()
-        warnings.warn(
-            f"{where(odd)}: {items[odd].as_py()!r:.80} and {usual[odd].as_py()!r:.80} differ only in letter "
-            f"case and are kept as two labels; pass ignore_case=True to join such labels, or text=[{self.name!r}] "
-            "to keep them without this warning",
-            stacklevel=4,
-        )
-        return items
+        if (odd := pc.index(pc.equal(texts, usual), False).as_py()) >= 0:
+            self.warning = (
+                f"{where(odd)}: {texts[odd].as_py()!r:.80} and {usual[odd].as_py()!r:.80} differ only in letter "
+                "case or form, and are kept as two labels; pass ignore_case=True to join such labels, or "
+                f"text=[{self.name!r}] to keep them without this warning"
+            )
+        return texts
+
+
+def _looked_up(lookup: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
+    out = np.empty(codes.size, lookup.dtype)
+    cells.look_up.over(spans(codes.size, MIN_LOOKUPS_PER_THREAD), codes, lookup, out)
+    return out
+
+
+def _sorted_texts(texts: pa.Array, ordered: bool) -> tuple[pa.Array, NDArray[Any]]:
+    """Return the distinct texts in order, and the place of each text among them."""
+    if len(texts) < 2 or not pc.less(texts[:-1], texts[1:]).false_count:
+        return texts, np.arange(len(texts))
+    encoded = pc.dictionary_encode(texts)
+    if ordered:
+        return encoded.dictionary, encoded.indices.to_numpy()
+    order = pc.sort_indices(encoded.dictionary)
+    ranks = np.empty(len(order), np.intp)
+    ranks[order.to_numpy()] = np.arange(len(order))
+    return encoded.dictionary.take(order), ranks[encoded.indices.to_numpy()]
 
 
 def _sorted_distinct(items: pa.Array, ordered: bool) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the distinct items in order, and the place of each item among them."""
+    if is_text(items.type):
+        texts, ranks = _sorted_texts(items, ordered)
+        return text_array(texts.to_pylist()), ranks
     if ordered:
-        encoded = pc.dictionary_encode(items)
-        return label_array(encoded.dictionary.to_numpy(zero_copy_only=False)), encoded.indices.to_numpy()
-    if not is_text(items.type):
-        return np.unique(items.to_numpy(zero_copy_only=False), return_inverse=True)
-    ranks = pc.rank(items, tiebreaker="dense").to_numpy().astype(np.intp) - 1
-    firsts = np.empty(ranks.max(initial=-1) + 1, np.intp)
-    firsts[ranks] = np.arange(ranks.size)
-    return text_array(items.take(firsts).to_pylist()), ranks
+        return items.to_numpy(zero_copy_only=False), np.arange(len(items))
+    return np.unique(items.to_numpy(zero_copy_only=False), return_inverse=True)
 
 
 def _with_missing(labels: NDArray[Any]) -> tuple[NDArray[Any], int]:

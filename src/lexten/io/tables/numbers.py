@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lexten.io.tables.encoding import text_buffers
 from lexten.kernels import parallel_map
 
 NO_VALUE = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
@@ -23,11 +23,8 @@ def _pattern(decimal: str) -> str:
 
 def _contains(cells: pa.Array, mark: str) -> bool:
     """Whether any cell may have this character. It looks at the bytes, which is ten times as quick."""
-    _, offsets, data = cells.buffers()
-    if data is None or not len(cells):
-        return False
-    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    return bool((np.frombuffer(data, np.uint8)[ends[0] : ends[-1]] == ord(mark)).any())
+    data, offsets = text_buffers(cells)
+    return bool((data[offsets[0] : offsets[-1]] == ord(mark)).any())
 
 
 def _cast(cells: pa.Array) -> pa.Array | None:

@@ -3,12 +3,12 @@
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lexten.io.tables.delimited import embedded_database
+from lexten.io.tables.database import query
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
@@ -41,11 +41,19 @@ _CLOCKS = (
 
 
 def tidy(texts: pa.Array) -> pa.Array:
-    """Drop what no one sees: outer spaces, and the difference between two encodings of one accent."""
-    texts = pc.utf8_trim_whitespace(texts)
-    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+    """Drop what no one sees: outer spaces, padding NULs, and the difference between two encodings of one accent."""
+    return _normalised(pc.utf8_trim_whitespace(pc.utf8_rtrim(texts, "\0")), "NFC")
+
+
+def folded(texts: pa.Array) -> pa.Array:
+    """Drop letter case, and the difference between forms of a letter such as wide and narrow."""
+    return pc.utf8_lower(_normalised(texts, "NFKC"))
+
+
+def _normalised(texts: pa.Array, form: Literal["NFC", "NFKC"]) -> pa.Array:
+    if not pc.string_is_ascii(texts).false_count:
         return texts
-    return pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string())
+    return pa.array([unicodedata.normalize(form, text) for text in texts.to_pylist()], texts.type)
 
 
 def unguarded(texts: pa.Array) -> pa.Array:
@@ -92,16 +100,12 @@ def _iso_dates(texts: pa.Array) -> pa.Array | None:
 
 def _parse_dates(texts: pa.Array, formats: list[str]) -> pa.Array:
     """Read each text by the first format that fits, or as null. Arrow's own reader takes 30 February."""
-    with embedded_database() as database:
-        database.execute("set TimeZone = 'UTC'")
-        database.register("labels", pa.table({"text": texts}))
-        try:
-            result = pa.table(
-                database.sql("select try_strptime(text, ?)::timestamp from labels", params=[formats])
-            )
-        except duckdb.InvalidInputException as error:
-            raise ValueError(f"date_format={formats[0]!r} is not a valid format: {error}") from error
-        return result.column(0).combine_chunks()
+    try:
+        return query(
+            "select try_strptime(text, ?)::timestamp from labels", formats, labels=pa.table({"text": texts})
+        )
+    except ValueError as error:
+        raise ValueError(f"date_format={formats[0]!r} is not a valid format: {error}") from error
 
 
 def _coarsest(times: pa.Array, texts: pa.Array) -> pa.Array:
