@@ -5,6 +5,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from lexten import lib as lib
 from lexten import plot as plot
 from lexten.decompose import *
 from lexten.entries.coordinates import argsort_coords as argsort_coords
@@ -22,9 +23,11 @@ from lexten.tensor.functions.creation import *
 from lexten.tensor.functions.elementwise import *
 from lexten.tensor.functions.factors import *
 from lexten.tensor.functions.indexing import *
+from lexten.tensor.functions.joining import *
 from lexten.tensor.functions.products import *
 from lexten.tensor.functions.rearrange import *
 from lexten.tensor.functions.reductions import *
+from lexten.tensor.functions.shifting import *
 from lexten.tensor.functions.sorting import *
 
 __version__ = "0.1.0"

@@ -1,7 +1,123 @@
 """Indexing and assignment."""
 
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, reorder
+from lexten.ops import index as ops
+from lexten.ops.rearrange import reshape
+from lexten.tensor.arguments import as_axis, as_dense, refuse_out
 from lexten.tensor.base import TensorBase
+from lexten.tensor.foreign import foreign_entries
+from lexten.tensor.operands import as_operand
+
+_PLAIN_ITEMS = frozenset({int, slice, type(None), type(...), np.ndarray, list})
+_PLAIN_NUMBERS = frozenset({bool, int, float, complex})
 
 
 class IndexingMethods(TensorBase):
-    pass
+    def __getitem__(self, index: Any) -> Any:
+        """Index as NumPy does. One cell is a NumPy scalar; anything else is a new tensor.
+
+        >>> import lexten as lx
+        >>> x = lx.asarray([[0, 1, 0], [2, 0, 3]])
+        >>> x[1, -1], x[:, ::-2].todense(), x[x > 1].todense()
+        (np.int64(3), array([[0, 0], [3, 2]]), array([2, 3]))
+        """
+        position = ops.cell_position(index, self._stored.layout.shape)
+        if position is not None:
+            return self._cell(position)
+        selection = ops.select(_as_index(index), self.shape)
+        if selection.is_scalar:
+            return self._cell(tuple([each.start for each in selection.ranges]))
+        return self._wrap(ops.read(self._entries, selection))
+
+    def _cell(self, position: tuple[int, ...]) -> Any:
+        pending = self._pending
+        if pending and (value := pending.get(position)) is not None:
+            return value
+        return ops.read_cell(self._stored, position)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Assign as NumPy does. No other tensor changes, and nor does this one if there is an error."""
+        stored = self._stored
+        position = ops.cell_position(index, stored.layout.shape)
+        if position and (type(value) in _PLAIN_NUMBERS or isinstance(value, np.generic)):
+            cell = np.empty(1, stored.values.dtype)
+            cell[0] = value
+            self._defer([(position, cell[0])])
+            return
+        selection = ops.select(_as_index(index), stored.shape)
+        value = ops.as_value(_as_item(value), stored.dtype, selection.shape)
+        if cells := ops.few_cells(stored, selection, value):
+            coords, values = cells
+            self._defer(zip(zip(*[row.tolist() for row in coords], strict=True), values, strict=True))
+        else:
+            with self._lock:
+                self._entries = ops.write(self._entries, selection, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        return self._slices()
+
+    def _slices(self) -> Iterator[Any]:
+        # Sorted once, so that each slice is a binary search. The loop's body may assign to later slices.
+        seen = self._stored
+        source = self._wrap(reorder(seen, (0,))) if self.order[0] else self
+        for position in range(self.shape[0]):
+            yield (source if self._stored is seen and not self._pending else self)[position]
+
+    def __contains__(self, value: Any) -> bool:
+        equal: Any = self == value
+        return bool(equal.any())
+
+    def nonzero(self) -> tuple[NDArray[np.int64], ...]:
+        """The coordinates of the cells that are not zero, in row-major order: an array for each dimension."""
+        if not self.ndim:
+            raise ValueError("nonzero is not defined for a 0-d tensor; use atleast_1d first")
+        return tuple(ops.nonzero(self._entries))
+
+    def take(self, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise") -> Any:
+        """The slices at these positions of ``axis``, or these cells of the flattened tensor."""
+        refuse_out("take", out)
+        if axis is None or not self.ndim:
+            return self._flat().take(indices, axis or 0, mode=mode)
+        axis, positions = as_axis(axis, self.ndim), as_dense(indices)
+        if positions.dtype == bool or not positions.size:
+            positions = positions.astype(np.int64)
+        if positions.dtype.kind not in "iu":
+            raise TypeError(f"take: indices must be integers, not {positions.dtype}")
+        if mode not in ("raise", "wrap", "clip"):
+            raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+        if mode != "raise" and (extent := self.shape[axis]):
+            positions = positions if positions.itemsize == 8 else positions.astype(np.int64)
+            positions = positions % extent if mode == "wrap" else positions.clip(0, extent - 1)
+        return self[(*[slice(None)] * axis, positions)]
+
+    def compress(self, condition: Any, axis: int | None = None, out: None = None) -> Any:
+        """The slices along ``axis``, or the cells of the flattened tensor, for which ``condition`` is true."""
+        operand = as_operand(condition)
+        if np.ndim(condition) != 1:
+            raise ValueError(
+                f"compress: the condition must have one dimension, not shape {np.shape(condition)}"
+            )
+        positions = ops.nonzero(operand)[0] if isinstance(operand, Entries) else np.flatnonzero(operand)
+        return self.take(positions, axis, out)
+
+    def _flat(self) -> "IndexingMethods":
+        return self._wrap(reshape(self._entries, (self.size,)))
+
+
+def _as_index(index: Any) -> Any:
+    if isinstance(index, tuple):
+        return tuple([item if type(item) in _PLAIN_ITEMS else _as_item(item) for item in index])
+    return index if type(index) in _PLAIN_ITEMS else _as_item(index)
+
+
+def _as_item(item: Any) -> Any:
+    """Entries for anything sparse. The rest stays as given, since NumPy's rules depend on its type."""
+    return item._entries if isinstance(item, TensorBase) else foreign_entries(item) or item

@@ -1,0 +1,137 @@
+"""The independent parts of an index. The cells that it names are the product of each part's members.
+
+A part covers some ``dims`` of the tensor. Its members are positions in those, numbered in row-major order over
+some ``axes`` of the result.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, KeyLayout, Keys, compress, key_layout, pack, repack, sort_keys
+from lexten.entries.build import flat_positions
+from lexten.entries.search import find, search
+from lexten.ops.index.gather import gather
+from lexten.ops.rearrange.copies import plan_placing
+
+Ints = NDArray[np.int64]
+Columns = Sequence[Ints]  # A coordinate for each of a part's dimensions.
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """A slice or an integer."""
+
+    dims: tuple[int, ...]
+    axes: tuple[int, ...]
+    extent: int
+    steps: range
+
+    @property
+    def count(self) -> int:
+        return len(self.steps)
+
+    def members(self, numbers: Ints) -> Columns:
+        return [numbers * self.steps.step + self.steps.start]
+
+    def others(self) -> Columns:
+        if abs(self.steps.step) == 1:
+            least, greatest = sorted((self.steps[0], self.steps[-1]))
+            return [np.concatenate([np.arange(least), np.arange(greatest + 1, self.extent)])]
+        return _all_but((self.extent,), self.members(np.arange(self.count)))
+
+    def holds(self, entries: Entries) -> Mask:
+        (coords,) = entries.coords(self.dims)
+        least, greatest = sorted((self.steps[0], self.steps[-1]))
+        inside = (coords >= least) & (coords <= greatest)
+        return inside if abs(self.steps.step) == 1 else inside & ((coords - least) % self.steps.step == 0)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Index arrays that vary together, or the true cells of a mask. Members may repeat."""
+
+    dims: tuple[int, ...]
+    axes: tuple[int, ...]
+    extents: tuple[int, ...]
+    columns: Columns
+
+    @property
+    def count(self) -> int:
+        return len(self.columns[0])
+
+    def members(self, numbers: Ints) -> Columns:
+        return [column.take(numbers) for column in self.columns]
+
+    def others(self) -> Columns:
+        return _all_but(self.extents, self.columns)
+
+    def holds(self, entries: Entries) -> Mask:
+        layout = key_layout(self.extents)
+        return find(self._sorted(layout)[0], _keys_within(entries, self.dims, layout)) >= 0
+
+    def last_occurrences(self) -> Mask:
+        """Mark the members that no later one repeats."""
+        keys, numbers = self._sorted(key_layout(self.extents))
+        last = np.ones(self.count, bool)
+        last[numbers[:-1][np.logical_and.reduce([word[:-1] == word[1:] for word in keys])]] = False
+        return last
+
+    def pick(self, entries: Entries) -> Entries:
+        return gather(entries, self.dims, self.columns)
+
+    def _sorted(self, layout: KeyLayout) -> tuple[Keys, Ints]:
+        return sort_keys(pack(self.columns, layout), np.arange(self.count))
+
+
+@dataclass(frozen=True)
+class AllBut:
+    """A sparse mask whose fill value is true: every position but ``columns``, which are in row-major order."""
+
+    dims: tuple[int, ...]
+    axes: tuple[int, ...]
+    extents: tuple[int, ...]
+    columns: Columns
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.extents) - len(self.columns[0])
+
+    def members(self, numbers: Ints) -> Columns:
+        skipped = self._flat_others()
+        members_before = skipped - np.arange(len(skipped))
+        return np.unravel_index(numbers + members_before.searchsorted(numbers, "right"), self.extents)
+
+    def others(self) -> Columns:
+        return self.columns
+
+    def holds(self, entries: Entries) -> Mask:
+        layout = key_layout(self.extents)
+        return find(pack(self.columns, layout), _keys_within(entries, self.dims, layout)) < 0
+
+    def pick(self, entries: Entries) -> Entries:
+        new, program = plan_placing(entries.layout, self.dims, self.count, entries.order)
+        entries = compress(entries, self.holds(entries))
+        flat = flat_positions(entries, self.dims)
+        keys = program.keys((*entries.keys, flat - search((self._flat_others(),), (flat,))))
+        return Entries(new, *sort_keys(keys, entries.values), entries.fill)
+
+    def _flat_others(self) -> Ints:
+        return np.ravel_multi_index(tuple(self.columns), self.extents)
+
+
+Part = Stepped | Listed | AllBut
+
+
+def _keys_within(entries: Entries, dims: tuple[int, ...], layout: KeyLayout) -> Keys:
+    return repack(entries.keys, entries.layout, layout, dims)
+
+
+def _all_but(extents: tuple[int, ...], columns: Columns) -> Columns:
+    unlisted = np.ones(extents, bool)
+    unlisted[tuple(columns)] = False
+    return unlisted.nonzero()

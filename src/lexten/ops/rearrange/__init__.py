@@ -1,0 +1,35 @@
+"""Moving cells without changing their values. These functions trust their arguments."""
+
+from lexten.ops.rearrange.broadcast import broadcast_shapes, broadcast_to
+from lexten.ops.rearrange.copies import repeat, sliding_windows, tile
+from lexten.ops.rearrange.fills import cast, refill
+from lexten.ops.rearrange.joins import concatenate, pad, stack
+from lexten.ops.rearrange.reshapes import at_rank, expand_dims, relabel, reshape, squeeze
+from lexten.ops.rearrange.slices import flip, roll, split, strided, unstack
+from lexten.ops.rearrange.triangles import diagonal, diagonalize, upper_triangle
+
+__all__ = [
+    "at_rank",
+    "broadcast_shapes",
+    "broadcast_to",
+    "cast",
+    "concatenate",
+    "diagonal",
+    "diagonalize",
+    "expand_dims",
+    "flip",
+    "pad",
+    "refill",
+    "relabel",
+    "repeat",
+    "reshape",
+    "roll",
+    "sliding_windows",
+    "split",
+    "squeeze",
+    "stack",
+    "strided",
+    "tile",
+    "unstack",
+    "upper_triangle",
+]

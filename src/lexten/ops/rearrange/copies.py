@@ -1,0 +1,148 @@
+"""Operations that store each entry several times: tiling, repeating and windows."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, KeyLayout, Keys, key_layout, repack, run_offsets, sort_keys
+from lexten.entries.runs import run_spans
+from lexten.kernels import copies as loops
+from lexten.kernels import raw_words, spans
+from lexten.memory import require_memory
+from lexten.ops.rearrange.formulas import Planner, Program
+
+Ints = NDArray[np.int64]
+
+_WORKING_COPIES = 2  # Most results pass through a sort or a merge, which holds them twice.
+
+
+def require_entries(count: int, like: Entries, way_out: str = "slice or reduce the tensor first") -> None:
+    """Refuse a result of ``count`` entries that cannot fit in memory."""
+    entry_bytes = like.dtype.itemsize + 8 * like.layout.words
+    require_memory(_WORKING_COPIES * count * entry_bytes, f"a result of {count:,} entries", way_out)
+
+
+def tile(entries: Entries, counts: tuple[int, ...]) -> Entries:
+    """Lay ``counts[d]`` copies side by side along each dimension."""
+    total = entries.nnz * math.prod(counts)
+    require_entries(total, entries)
+    old = entries.layout
+    new = key_layout(
+        tuple([extent * count for extent, count in zip(old.shape, counts, strict=True)]), old.order
+    )
+    if not total:
+        return Entries.full(new.shape, entries.fill, new.order)
+    keys, values = repack(entries.keys, old, new), entries.values
+    for ahead, dim in reversed(list(enumerate(old.order))):
+        if counts[dim] > 1:
+            keys, values = _replicate(keys, values, new, ahead, dim, old.shape[dim], counts[dim])
+    return Entries(new, keys, values, entries.fill)
+
+
+def repeat(entries: Entries, counts: int | Ints, axis: int) -> Entries:
+    """Repeat each slice along ``axis``: all alike, or each by its own count."""
+    if not isinstance(counts, int):
+        bounds = np.concatenate([[0], counts.cumsum()])
+        (coords,) = entries.coords((axis,))
+        owners, places = list_ranges(bounds.take(coords), counts.take(coords), entries)
+        return placed_along(entries, owners, axis, places, int(bounds[-1]))
+    require_entries(entries.nnz * counts, entries)
+    new, program = _plan_stretch(entries.layout, axis, counts)
+    if not entries.nnz or not counts:
+        return Entries.full(new.shape, entries.fill, new.order)
+    ahead = new.order.index(axis) + 1
+    return Entries(
+        new,
+        *_replicate(program.keys(entries.keys), entries.values, new, ahead, axis, 1, counts),
+        entries.fill,
+    )
+
+
+@lru_cache(maxsize=256)
+def _plan_stretch(old: KeyLayout, axis: int, factor: int) -> tuple[KeyLayout, Program]:
+    planner, new = Planner(old), resized(old, axis, old.shape[axis] * factor)
+    planner.coords[axis] *= factor
+    return new, planner.keys_program(new, planner.coords)
+
+
+def resized(layout: KeyLayout, axis: int, extent: int) -> KeyLayout:
+    return key_layout((*layout.shape[:axis], extent, *layout.shape[axis + 1 :]), layout.order)
+
+
+def _replicate(
+    keys: Keys, values: NDArray[Any], layout: KeyLayout, ahead: int, dim: int, step: int, copies: int
+) -> tuple[Keys, NDArray[Any]]:
+    """Write each run of the ``ahead`` leading dimensions ``copies`` times, each ``step`` further along ``dim``."""
+    raw = raw_words(values)
+    if raw is None:
+        keys, positions = _replicate(keys, np.arange(len(values)), layout, ahead, dim, step, copies)
+        return keys, values[positions]
+    offsets = run_offsets(keys, layout.prefix(ahead)) if ahead else np.array([0, len(raw)])
+    total, runs = len(raw) * copies, len(offsets) - 1
+    threads = len(spans(total))
+    if threads > 1 and runs < copies:
+        shares = [((0, runs), (copies * n // threads, copies * (n + 1) // threads)) for n in range(threads)]
+    else:
+        shares = [(span, (0, copies)) for span in run_spans(offsets)]
+    word, shift, _ = layout.fields[dim]
+    out_keys, out = layout.empty_keys(total), np.empty(total, raw.dtype)
+    arguments = offsets, copies, word, step << shift if copies > 1 else 0, keys, raw, out_keys, out
+    loops.replicate_runs.map([(*share, *arguments) for share in shares])
+    return out_keys, out.view(values.dtype)
+
+
+def list_ranges(firsts: Ints, lengths: Ints, like: Entries) -> tuple[Ints, Ints]:
+    """Write out ranges end to end, as each member's range and the member. Each will be an entry such as ``like``'s."""
+    if len(lengths) * int(lengths.max(initial=0)) >= 2**63:
+        require_entries(int(lengths.sum(dtype=float)), like)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    total = int(offsets[-1])
+    require_entries(2 * total, like)
+    owners, members = np.empty(total, np.int64), np.empty(total, np.int64)
+    loops.list_ranges.over(run_spans(offsets), firsts, offsets, owners, members)
+    return owners, members
+
+
+def placed_along(entries: Entries, owners: Ints, axis: int, places: Ints, extent: int) -> Entries:
+    """Put a copy of each of the increasing ``owners`` at its place along ``axis``, which gets this extent."""
+    new, program = plan_placing(entries.layout, (axis,), extent, entries.order)
+    keys = program.keys((*[word.take(owners) for word in entries.keys], places))
+    prefix = new.prefix(new.order.index(axis) + 1)
+    return Entries(new, *sort_keys(keys, entries.values.take(owners), None, prefix), entries.fill)
+
+
+@lru_cache(maxsize=256)
+def plan_placing(
+    old: KeyLayout, dims: tuple[int, ...], extent: int, order: tuple[int, ...]
+) -> tuple[KeyLayout, Program]:
+    """Plan keys whose coordinate ``dims[0]`` is one more input column. The other ``dims`` shrink to extent 1."""
+    planner = Planner(old, 1)
+    shape = [1 if dim in dims else each for dim, each in enumerate(old.shape)]
+    shape[dims[0]], planner.coords[dims[0]] = extent, planner.columns[0]
+    new = key_layout(tuple(shape), order)
+    return new, planner.keys_program(new, planner.coords)
+
+
+def sliding_windows(entries: Entries, axis: int, width: int) -> Entries:
+    """Add a last dimension that holds the ``width`` cells from each position along ``axis``."""
+    new, program = _plan_windows(entries.layout, axis, width)
+    if not entries.nnz or not width:
+        return Entries.full(new.shape, entries.fill, new.order)
+    (coords,) = entries.coords((axis,))
+    firsts = np.maximum(coords - (width - 1), 0)
+    owners, starts = list_ranges(firsts, np.minimum(coords + 1, new.shape[axis]) - firsts, entries)
+    keys = program.keys((*[word.take(owners) for word in entries.keys], starts))
+    return Entries(new, *sort_keys(keys, entries.values.take(owners)), entries.fill)
+
+
+@lru_cache(maxsize=256)
+def _plan_windows(old: KeyLayout, axis: int, width: int) -> tuple[KeyLayout, Program]:
+    planner, shape = Planner(old, 1), resized(old, axis, old.shape[axis] - width + 1).shape
+    new = key_layout((*shape, width), (*old.order, len(shape)))
+    coords = [*planner.coords, planner.coords[axis] - planner.columns[0]]
+    coords[axis] = planner.columns[0]
+    return new, planner.keys_program(new, coords)

@@ -1,0 +1,46 @@
+"""Results that have no single fill value take the one that stores least."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lexten.entries import Entries, from_dense, to_dense
+from lexten.entries.values import differs
+from lexten.ops.rearrange.copies import require_entries
+
+WAY_OUT = "its parts have different fill values, and all but one must be stored: give them the same"
+
+
+def same_fill(a: Any, b: Any) -> bool:
+    return bool(a == b) or not differs(a, b)
+
+
+def commonest(cell_counts: Iterable[tuple[Any, int]]) -> Any:
+    """Of (fill value, number of cells), the value with the most cells in all. The first wins a tie."""
+    totals: list[list[Any]] = []
+    for fill, cells in cell_counts:
+        for total in totals:
+            if same_fill(total[0], fill):
+                total[1] += cells
+                break
+        else:
+            totals.append([fill, cells])
+    return max(totals, key=lambda total: total[1])[0]
+
+
+def refill(entries: Entries, fill: Any, way_out: str = WAY_OUT) -> Entries:
+    """The same cells under another fill value, which means storing those that held the old one."""
+    if same_fill(entries.fill, fill):
+        return entries
+    if entries.nnz == entries.size:
+        return entries.with_values(entries.values, fill)
+    require_entries(entries.size, entries, way_out)
+    return from_dense(to_dense(entries), fill)
+
+
+def cast(entries: Entries, dtype: np.dtype[Any]) -> Entries:
+    """Convert the values and the fill value, and keep every entry."""
+    if entries.dtype == dtype:
+        return entries
+    return entries.with_values(entries.values.astype(dtype), np.asarray(entries.fill).astype(dtype)[()])

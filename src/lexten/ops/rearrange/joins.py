@@ -1,0 +1,49 @@
+"""Joining tensors whose fill values may differ, and padding with constants."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lexten import entries as storage
+from lexten.entries import Entries, key_layout, repack
+from lexten.entries.merge import overlay
+from lexten.ops.rearrange.fills import commonest, refill, same_fill
+from lexten.ops.rearrange.reshapes import expand_dims
+
+
+def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
+    """Join parts of one type along ``axis``, under the fill value that stores least."""
+    fill = parts[0].fill
+    if not all(same_fill(fill, part.fill) for part in parts):
+        fill = commonest([(part.fill, part.size - part.nnz) for part in parts])
+        parts = [refill(part, fill) for part in parts]
+    return storage.concatenate(parts, axis) if len(parts) > 1 else parts[0]
+
+
+def stack(parts: Sequence[Entries], axis: int) -> Entries:
+    return concatenate([expand_dims(part, (axis,)) for part in parts], axis)
+
+
+def pad(entries: Entries, widths: Sequence[Sequence[int]], constants: Sequence[Sequence[Any]]) -> Entries:
+    """Add cells before and after each dimension, in turn. The constants are scalars of the entries' type."""
+    borders = []  # Each is a box of one constant, and its corner in the result.
+    shape, corner = list(entries.shape), [before for before, _ in widths]
+    for axis, ((before, after), values) in enumerate(zip(widths, constants, strict=True)):
+        for width, start, value in zip((before, after), (0, before + shape[axis]), values, strict=True):
+            if width:
+                box = (*shape[:axis], width, *shape[axis + 1 :])
+                borders.append((box, value, (*[0] * axis, start, *corner[axis + 1 :])))
+        shape[axis] += before + after
+    layout = key_layout(tuple(shape), entries.order)
+    cell_counts = [(value, math.prod(box)) for box, value, _ in borders]
+    fill = commonest([(entries.fill, entries.size - entries.nnz), *cell_counts])
+
+    def placed(part: Entries, at: Sequence[int]) -> Entries:
+        part = storage.reorder(refill(part, fill), layout.order)
+        return Entries(layout, repack(part.keys, part.layout, layout, None, tuple(at)), part.values, fill)
+
+    parts = [placed(Entries.full(box, value), at) for box, value, at in borders if not same_fill(value, fill)]
+    padded = placed(entries, corner)
+    for part in parts:
+        padded = overlay(part, padded)
+    return padded

@@ -1,0 +1,142 @@
+"""Slices with steps, and what is planned like them: flips, rolls and splits."""
+
+import itertools
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from lexten.entries import Entries, KeyLayout, compress, crop, key_layout, reorder, repack, sort_keys
+from lexten.entries.search import search
+from lexten.ops.rearrange.copies import resized
+from lexten.ops.rearrange.formulas import Planner, Program
+
+MAX_PIECES_TO_CROP = 6  # Each crop reads every entry; past this many, one sort is quicker.
+
+
+def strided(entries: Entries, ranges: Sequence[range]) -> Entries:
+    """Keep a range of each dimension. Trusts that they are in bounds, not empty, and step by 1 if of length 1."""
+    if all(each.step == 1 for each in ranges):
+        return crop(entries, [each.start for each in ranges], [each.stop for each in ranges])
+    starts, stops, inner = [], [], []
+    for each, extent in zip(ranges, entries.shape, strict=True):
+        # An edge that the step alone would exclude needs no cropping.
+        least, greatest = sorted((each[0], each[-1]))
+        starts.append(least if least >= abs(each.step) else 0)
+        stops.append(min(greatest + abs(each.step), extent))
+        inner.append(range(each.start - starts[-1], each.stop - starts[-1], each.step))
+    entries = crop(entries, starts, stops)
+    on_steps, new, program, backwards, prefix = _plan_steps(entries.layout, tuple(inner))
+    if on_steps:
+        entries = compress(entries, on_steps.marks(entries.keys))
+    keys, values = program.keys(entries.keys), entries.values
+    if backwards:
+        keys, values = tuple([word[::-1].copy() for word in keys]), values[::-1].copy()
+    if prefix:
+        keys, values = sort_keys(keys, values, None, prefix)
+    return Entries(new, keys, values, entries.fill)
+
+
+@lru_cache(maxsize=256)
+def _plan_steps(
+    old: KeyLayout, ranges: tuple[range, ...]
+) -> tuple[Program | None, KeyLayout, Program, bool, tuple[int, int] | None]:
+    tester, planner = Planner(old), Planner(old)
+    tests, coords = [], []
+    for dim, (each, extent) in enumerate(zip(ranges, old.shape, strict=True)):
+        step = abs(each.step)
+        if step > 1:
+            tests.append(tester.divmod(tester.coords[dim], step, extent)[1] - each.start % step)
+        steps = planner.divmod(planner.coords[dim], step, extent)[0]
+        coords.append(steps if each.step > 0 else steps * -1 + (len(each) - 1))
+    new = key_layout(tuple(map(len, ranges)), old.order)
+    # Read in the direction of the last dimension. Only those that run against it need a sort.
+    directions = [
+        (count, ranges[dim].step < 0) for count, dim in enumerate(old.order, 1) if new.shape[dim] > 1
+    ]
+    backwards = directions[-1][1]
+    against = [count for count, direction in directions if direction != backwards]
+    return (
+        tester.marks_program(tests) if tests else None,
+        new,
+        planner.keys_program(new, coords),
+        backwards,
+        new.prefix(against[-1]) if against else None,
+    )
+
+
+def flip(entries: Entries, axes: Sequence[int]) -> Entries:
+    if not entries.nnz:
+        return entries
+    steps = [-1 if dim in axes and extent > 1 else 1 for dim, extent in enumerate(entries.shape)]
+    return strided(
+        entries, [range(extent)[::step] for extent, step in zip(entries.shape, steps, strict=True)]
+    )
+
+
+def roll(entries: Entries, shifts: Sequence[int]) -> Entries:
+    """Move each dimension's slices on by its shift, wrapping around."""
+    if not entries.nnz:
+        return entries
+    shifts = tuple([shift % extent for shift, extent in zip(shifts, entries.shape, strict=True)])
+    moved = [count for count, dim in enumerate(entries.order, 1) if shifts[dim]]
+    if not moved:
+        return entries
+    layout, keys, values = entries.layout, entries.keys, entries.values
+    rolled = _plan_roll(layout, shifts).keys(keys)
+    if moved[-1] > 1:
+        return Entries(layout, *sort_keys(rolled, values, None, layout.prefix(moved[-1])), entries.fill)
+    first = layout.order[0]
+    cut = keys[0].searchsorted(layout.shape[first] - shifts[first] << layout.fields[first].shift)
+    *words, values = (
+        np.concatenate([each[cut:], each[:cut]], dtype=each.dtype) for each in (*rolled, values)
+    )
+    return Entries(layout, tuple(words), values, entries.fill)
+
+
+@lru_cache(maxsize=256)
+def _plan_roll(layout: KeyLayout, shifts: tuple[int, ...]) -> Program:
+    planner = Planner(layout)
+    coords = [
+        planner.wrap(coordinate + shift, extent)[1] if shift else coordinate
+        for coordinate, shift, extent in zip(planner.coords, shifts, layout.shape, strict=True)
+    ]
+    return planner.keys_program(layout, coords)
+
+
+def split(entries: Entries, axis: int, cuts: Sequence[int]) -> list[Entries]:
+    """Cut along ``axis`` at positions within its extent. Every piece keeps the stored order."""
+    bounds = list(itertools.pairwise([0, *cuts, entries.shape[axis]]))
+    if len(bounds) <= MAX_PIECES_TO_CROP or entries.order[0] == axis or any(a > b for a, b in bounds):
+        return [crop_along(entries, axis, start, max(start, stop)) for start, stop in bounds]
+    pieces = search((np.array(cuts, np.int64),), (entries.coords((axis,))[0],), "right")
+    (pieces, *words), values = sort_keys((pieces, *entries.keys), entries.values, None, (1, 0))
+    edges = itertools.pairwise(pieces.searchsorted(np.arange(len(bounds) + 1)).tolist())
+    found = []
+    for (start, stop), (first, end) in zip(bounds, edges, strict=True):
+        new = resized(entries.layout, axis, stop - start)
+        offsets = tuple([-start * (dim == axis) for dim in range(entries.ndim)])
+        keys = repack(tuple([word[first:end].copy() for word in words]), entries.layout, new, None, offsets)
+        found.append(Entries(new, keys, values[first:end].copy(), entries.fill))
+    return found
+
+
+def unstack(entries: Entries, axis: int) -> list[Entries]:
+    """Every slice along ``axis``, without it. They share two arrays."""
+    entries = reorder(entries, (axis,))
+    others = tuple([dim for dim in range(entries.ndim) if dim != axis])
+    new = key_layout(
+        tuple([entries.shape[dim] for dim in others]), tuple(map(others.index, entries.order[1:]))
+    )
+    keys, values = repack(entries.keys, entries.layout, new, others), entries.values
+    firsts = entries.keys[0].searchsorted(np.arange(entries.shape[axis]) << entries.layout.fields[axis].shift)
+    return [
+        Entries(new, tuple([word[first:end] for word in keys]), values[first:end], entries.fill)
+        for first, end in itertools.pairwise([*firsts.tolist(), entries.nnz])
+    ]
+
+
+def crop_along(entries: Entries, axis: int, start: int, stop: int) -> Entries:
+    starts, stops = [0] * entries.ndim, list(entries.shape)
+    starts[axis], stops[axis] = start, stop
+    return crop(entries, starts, stops)

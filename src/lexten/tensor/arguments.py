@@ -1,0 +1,37 @@
+"""Reading axes and counts, with NumPy's errors."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, to_dense
+from lexten.entries.layout import as_axes
+from lexten.tensor.operands import as_operand
+
+
+def as_axis(axis: Any, ndim: int, name: str = "axis") -> int:
+    """Read exactly one axis as a number from 0."""
+    return axis % ndim if type(axis) is int and -ndim <= axis < ndim else as_axes((axis,), ndim, name)[0]
+
+
+def as_axis_list(axes: Any, ndim: int) -> list[int]:
+    """Read one axis or several, which may repeat."""
+    return [as_axis(axis, ndim) for axis in (axes if np.ndim(axes) else [axes])]
+
+
+def as_integer_list(values: Any) -> list[int]:
+    """Read one integer or several as Python's, which have any size."""
+    return list(map(operator.index, values if np.ndim(values) else [values]))
+
+
+def as_dense(value: Any) -> NDArray[Any]:
+    """An argument that has a value for each position of an axis, such as counts, which may come as a tensor."""
+    operand = as_operand(value)
+    return to_dense(operand) if isinstance(operand, Entries) else np.asarray(operand)
+
+
+def refuse_out(name: str, out: Any) -> None:
+    if out is not None:
+        raise TypeError(f"{name}: out= is not supported for sparse tensors; assign the result instead")

@@ -1,0 +1,129 @@
+"""Functions that move or copy slices along their own dimensions."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from lexten.entries import Entries
+from lexten.entries.layout import as_axes, as_shape
+from lexten.ops import index
+from lexten.ops import rearrange as ops
+from lexten.tensor.arguments import as_axis, as_axis_list, as_dense, as_integer_list
+from lexten.tensor.core import SparseTensor, as_tensor, wrap
+from lexten.tensor.dispatch import implements
+from lexten.tensor.operands import as_entries
+
+__all__ = ["delete", "flip", "fliplr", "flipud", "pad", "repeat", "roll", "rot90", "tile"]
+
+_COPYING_MODES = ("edge", "wrap", "reflect", "symmetric")
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> SparseTensor:
+    """Reverse these dimensions, or all."""
+    entries = as_entries(m)
+    return wrap(ops.flip(entries, range(entries.ndim) if axis is None else as_axes(axis, entries.ndim)))
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> SparseTensor:
+    """Reverse the first dimension."""
+    return flip(m, 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> SparseTensor:
+    """Reverse the second dimension."""
+    return flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> SparseTensor:
+    """Turn by ``k`` right angles, from the first of ``axes`` towards the second."""
+    first, second = as_axes(axes, np.ndim(m), "axes")
+    turns = operator.index(k) % 4
+    flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return flipped.swapaxes(first, second) if turns % 2 else flipped
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
+    """Move slices along these axes, or the cells of the flattened tensor, and bring those that fall off around."""
+    tensor = as_tensor(a)
+    if axis is None:
+        return roll(tensor.ravel(), shift, 0).reshape(tensor.shape)
+    shifts, axes = as_integer_list(shift), as_axis_list(axis, tensor.ndim)
+    if 1 not in (len(shifts), len(axes)) and len(shifts) != len(axes):
+        raise ValueError(
+            f"shift {shift} and axis {axis} must have equal lengths, or one of them a single number"
+        )
+    totals = [0] * tensor.ndim
+    for pair in range(len(shifts) if len(axes) == 1 else len(axes)):
+        totals[axes[pair % len(axes)]] += shifts[pair % len(shifts)]
+    return wrap(ops.roll(tensor._entries, totals))
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> SparseTensor:
+    """Lay copies side by side: ``reps`` counts them along the last dimensions."""
+    counts = as_shape(reps)
+    entries = ops.at_rank(as_entries(A), len(counts))
+    return wrap(ops.tile(entries, (1,) * (entries.ndim - len(counts)) + counts))
+
+
+@implements(np.repeat)
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
+    """Repeat each slice along ``axis``, or each cell of the flattened tensor, by one count or by its own."""
+    return as_tensor(a).repeat(repeats, axis)
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: int | None = None) -> SparseTensor:
+    """Drop the slices along ``axis`` that an integer, a slice, a list or a mask names."""
+    tensor = as_tensor(arr) if axis is not None else as_tensor(arr).ravel()
+    axis = as_axis(axis or 0, tensor.ndim)
+    keep = wrap(Entries.full((tensor.shape[axis],), np.True_))
+    keep[obj] = False
+    return tensor[(*[slice(None)] * axis, keep)]
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> SparseTensor:
+    """Add cells around each dimension: ``constant_values``, or copies for "edge", "wrap", "reflect", "symmetric".
+
+    The result's fill value is the one that stores least. Mode "empty" pads with the tensor's own.
+
+    >>> pad([1, 0], (1, 2), constant_values=(7, 0)).todense()
+    array([7, 1, 0, 0, 0])
+    """
+    entries = as_entries(array)
+    if mode not in ("constant", "empty", *_COPYING_MODES):
+        raise ValueError(
+            f"pad: mode {mode!r} is not supported; use constant, empty, {', '.join(_COPYING_MODES)}"
+        )
+    constants = options.pop("constant_values", 0) if mode == "constant" else entries.fill
+    if mode in ("reflect", "symmetric") and options.get("reflect_type") == "even":
+        del options["reflect_type"]
+    if options:
+        raise ValueError(f"pad: unsupported keyword arguments for mode {mode!r}: {options}")
+    widths = _widths(pad_width, entries.ndim)
+    if mode in _COPYING_MODES:
+        return wrap(index.pad_from_within(entries, widths, mode))
+    pairs = np.empty((entries.ndim, 2), entries.dtype)
+    pairs[...] = as_dense(constants) if isinstance(constants, SparseTensor) else constants
+    return wrap(ops.pad(entries, widths, list(pairs)))
+
+
+def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+    pairs = np.zeros((ndim, 2), np.int64)
+    by_axis = pad_width.items() if isinstance(pad_width, dict) else [(..., pad_width)]
+    for axis, given in by_axis:
+        widths = as_dense(given)
+        if widths.size and widths.dtype.kind not in "iu":
+            raise TypeError(f"pad_width must hold integers, not {pad_width!r}")
+        if widths.size or ndim:
+            pairs[axis] = widths
+    if pairs.min(initial=0) < 0:
+        raise ValueError(f"pad_width can't contain negative values, as {pad_width!r} does")
+    return pairs.tolist()
