@@ -20,6 +20,7 @@ from lexten.tensor import SparseTensor as SparseTensor
 from lexten.tensor import stored as stored
 from lexten.tensor.formats import *
 from lexten.tensor.functions.creation import *
+from lexten.tensor.functions.dtypes import *
 from lexten.tensor.functions.elementwise import *
 from lexten.tensor.functions.factors import *
 from lexten.tensor.functions.indexing import *
@@ -29,6 +30,7 @@ from lexten.tensor.functions.rearrange import *
 from lexten.tensor.functions.reductions import *
 from lexten.tensor.functions.shifting import *
 from lexten.tensor.functions.sorting import *
+from lexten.tensor.functions.ufuncs import *
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

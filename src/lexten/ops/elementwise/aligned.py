@@ -1,0 +1,65 @@
+"""Sparse operands of one shape and one order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lexten.entries import Entries
+from lexten.entries.merge import Merge, same_keys
+from lexten.entries.search import values_at
+from lexten.ops.elementwise.gather import gather, united
+from lexten.ops.elementwise.operation import Operation, evaluate
+
+MIN_RATIO_TO_SEARCH = 16  # With this many times the entries on one side, looking up beats merging.
+
+_ABSORBED_BY_ZERO = {np.multiply, np.logical_and, np.bitwise_and}
+_ABSORBED_BY_NAN = {
+    np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum,
+    np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal,
+}  # fmt: skip
+
+
+def apply_aligned(operation: Operation, operands: Sequence[Entries]) -> Entries:
+    first = operands[0]
+    if len(operands) == 1 or all(same_keys(first.keys, other.keys) for other in operands[1:]):
+        fill = operation.fill(operands, occurs=first.nnz < first.size)
+        return evaluate(
+            operation, first.layout, first.keys, fill, lambda i, j: [each.values[i:j] for each in operands]
+        )
+    if len(operands) == 2 and operation.threaded and first.nnz and operands[1].nnz:
+        return _apply_to_pair(operation, *operands)
+    cells = united(operands)
+    fill = operation.fill(operands, occurs=cells.nnz < cells.size)
+    return evaluate(operation, cells.layout, cells.keys, fill, gather(operands, cells))
+
+
+def _apply_to_pair(operation: Operation, a: Entries, b: Entries) -> Entries:
+    few, many = (a, b) if a.nnz <= b.nnz else (b, a)
+    absorbs = _absorbs(operation.function, few, many)
+    if absorbs and few.nnz * MIN_RATIO_TO_SEARCH <= many.nnz:
+        found = values_at(many, few.keys)
+        left, right = (few.values, found) if few is a else (found, few.values)
+        fill = operation.fill((a, b), occurs=True)
+        return evaluate(operation, a.layout, few.keys, fill, lambda i, j: (left[i:j], right[i:j]))
+    merge = Merge(a, b, shared_only=absorbs and _absorbs(operation.function, many, few))
+    fill = operation.fill((a, b), occurs=len(merge.keys[0]) < a.size)
+    return evaluate(operation, a.layout, merge.keys, fill, merge.read, merge.blocks)
+
+
+def _absorbs(function: Any, entries: Entries, other: Entries) -> bool:
+    """Whether the result is its fill value, without a warning, wherever ``entries`` stores nothing."""
+    if type(function) is not np.ufunc:
+        return False
+    fill, kind, other_kind = entries.fill, entries.dtype.kind, other.dtype.kind
+    if function in _ABSORBED_BY_ZERO and kind in "biufc" and not fill:
+        return (
+            function is not np.multiply or other_kind in "biu" or (other_kind in "fc" and _is_finite(other))
+        )
+    return function in _ABSORBED_BY_NAN and kind == "f" and other_kind in "biuf" and fill != fill
+
+
+def _is_finite(entries: Entries) -> bool:
+    return entries.cached(
+        "finite", lambda: bool(np.isfinite(entries.fill) and np.isfinite(entries.values).all())
+    )

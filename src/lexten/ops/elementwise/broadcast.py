@@ -1,0 +1,156 @@
+"""Operands of different shapes: evaluate each layer, pick a fill value, and expand only what differs from it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.entries import Entries, compress, key_layout, prune, reorder, to_dense
+from lexten.entries.build import keys_at
+from lexten.entries.merge import overlay
+from lexten.entries.values import check_dtype, differs
+from lexten.kernels import raw_words
+from lexten.memory import require_memory
+from lexten.ops.elementwise.gather import gather
+from lexten.ops.elementwise.layers import above, build_layers, count_cells, rows_under
+from lexten.ops.elementwise.operation import Operation, Values, evaluate
+from lexten.ops.elementwise.shapes import Shape, within
+from lexten.ops.rearrange import broadcast_to
+
+WORKING_COPIES = 3  # Of the result, while its parts are expanded, sorted and merged.
+
+
+def apply_broadcast(
+    operation: Operation, given: Sequence[Entries | Values], shape: Shape, order: tuple[int, ...]
+) -> Entries:
+    """Trusts that all operands have the rank of ``shape``, which has cells, and that sparse ones are in ``order``."""
+    crossing = len({operand.shape for operand in given} - {shape}) > 1
+    operands = [_as_sparse(operand, order, crossing and operand.shape != shape) for operand in given]
+    layers = build_layers(operands, shape)
+    lower = [layer for layer in layers if layer.shape != shape]
+    top = layers[-1] if layers[-1].shape == shape else None
+    columns = [_columns(operands, layer) for layer in lower]
+
+    fill = _common_result(operation, columns)
+    if fill is not None:
+        if top is None:
+            return Entries(
+                key_layout(shape, order), key_layout(shape, order).empty_keys(0), fill[:0], fill[0]
+            )
+        return evaluate(operation, top.layout, top.keys, fill, gather(operands, top))
+
+    parts, weights = [], []
+    for layer, values, counts in zip(lower, columns, count_cells(layers, shape), strict=True):
+        if (occurs := counts > 0).any():
+            parts.append(_with_results(compress(layer, occurs), operation([each[occurs] for each in values])))
+            weights.append(counts[occurs])
+    if top is None:
+        stored = Entries.full(shape, parts[0].fill, order).with_values(parts[0].values[:0], parts[0].fill)
+    else:
+        stored = _with_results(top, operation(_columns(operands, top)))
+    return _assemble(parts, weights, stored, lower) if parts else prune(stored)
+
+
+def _as_sparse(operand: Entries | Values, order: tuple[int, ...], least: bool) -> Entries:
+    """The operand as entries; if ``least``, under the fill value that stores least, which keeps joins small."""
+    if isinstance(operand, Entries):
+        if not least or 2 * operand.nnz <= operand.size:
+            return operand
+        operand = to_dense(operand)
+    check_dtype(operand.dtype)
+    flat = operand.reshape(-1)
+    bits = raw_words(np.ascontiguousarray(flat))  # Bits, so that an operand's -0.0 is not taken for 0.0.
+    bits = flat if bits is None else bits
+    if least:
+        distinct, counts = np.unique(bits, return_counts=True)
+        stored = differs(bits, distinct[counts.argmax()])
+    else:
+        stored = differs(bits, bits[0])
+    positions, layout = np.flatnonzero(stored), key_layout(operand.shape)
+    return reorder(Entries(layout, keys_at(positions, layout), flat[positions], flat[stored.argmin()]), order)
+
+
+def _columns(operands: Sequence[Entries], layer: Entries) -> list[Values]:
+    """Each operand's values at the rows of a layer."""
+    inside = [within(operand.shape, layer.shape) for operand in operands]
+    found = iter(
+        gather([each for each, fits in zip(operands, inside, strict=True) if fits], layer)(0, layer.nnz)
+    )
+    return [
+        next(found) if fits else np.full(layer.nnz, operand.fill, operand.dtype)
+        for operand, fits in zip(operands, inside, strict=True)
+    ]
+
+
+def _common_result(operation: Operation, columns: Sequence[Sequence[Values]]) -> Values | None:
+    """The one result of all the lower layers, if they quietly agree."""
+    fill = None
+    for values in columns:
+        if (results := operation.attempt(values)) is None:
+            return None
+        check_dtype(results.dtype)
+        fill = results[:1].copy() if fill is None else fill
+        if differs(results, fill[0]).any():
+            return None
+    return fill
+
+
+def _with_results(layer: Entries, results: Values) -> Entries:
+    check_dtype(results.dtype)
+    return layer.with_values(results, np.zeros((), results.dtype)[()])
+
+
+def _assemble(
+    parts: Sequence[Entries], weights: Sequence[NDArray[Any]], stored: Entries, lower: Sequence[Entries]
+) -> Entries:
+    dtype = np.result_type(stored.values, *[part.values for part in parts])
+    dtype = stored.dtype if dtype == stored.dtype.newbyteorder("=") else dtype
+    fill = _commonest(
+        np.concatenate([part.values for part in parts], dtype=dtype), np.concatenate(weights), stored
+    )
+    keeps = [differs(part.values, fill) for part in parts]
+    count = stored.nnz + sum(int(weight[keep].sum()) for weight, keep in zip(weights, keeps, strict=True))
+    require_memory(
+        WORKING_COPIES * count * (8 * stored.layout.words + dtype.itemsize),
+        f"the result, of shape {stored.shape}, has no common value to leave out: storing {count:,} of its cells",
+        "slice first, or mask the operation with `where` so that the absent cells keep one value",
+    )
+    background = None
+    for part, keep in zip(parts, keeps, strict=True):
+        if keep.any():
+            kept = compress(part.with_values(part.values.astype(dtype, copy=False), fill), keep)
+            expanded = _expand(
+                kept, [each for each in above(lower, part) if each.shape != part.shape], stored
+            )
+            background = expanded if background is None else overlay(expanded, background)
+    stored = stored.with_values(stored.values.astype(dtype, copy=False), fill)
+    return prune(stored if background is None else overlay(stored, background))
+
+
+def _commonest(values: Values, weights: NDArray[Any], stored: Entries) -> Any:
+    """The value of most cells, zero if it ties. One value that all the absent cells share always wins."""
+    if not differs(values, values[0]).any():
+        return values[0]
+    distinct, totals = _tally(values, weights)
+    runner_up, winner = np.sort(np.append(totals, 0))[-2:]
+    if winner - runner_up <= stored.nnz:
+        more, counts = np.unique(stored.values, return_counts=True)
+        distinct, totals = _tally(np.concatenate([distinct, more]), np.concatenate([totals, counts]))
+    best = distinct[totals == totals.max()]
+    return best[differs(best, np.zeros((), best.dtype)[()]).argmin()]
+
+
+def _tally(values: Values, weights: NDArray[Any]) -> tuple[Values, NDArray[Any]]:
+    distinct, groups = np.unique(values, return_inverse=True)
+    totals = np.zeros(len(distinct), weights.dtype)
+    np.add.at(totals, groups, weights)
+    return distinct, totals
+
+
+def _expand(part: Entries, higher: Sequence[Entries], full: Entries) -> Entries:
+    """Broadcast to the full shape, dropping what each higher layer covers as soon as its dimensions appear."""
+    for layer in higher:
+        part = reorder(broadcast_to(part, tuple(map(max, part.shape, layer.shape))), full.order)
+        part = compress(part, rows_under(part, layer) < 0)
+    return reorder(broadcast_to(part, full.shape), full.order)

@@ -1,0 +1,66 @@
+"""Reading operands, dense or sparse, at the keys of a shape that they broadcast to."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lexten.entries import Entries, KeyLayout, Keys, repack, to_dense
+from lexten.entries.merge import overlay, union
+from lexten.entries.pack import weighted_sums
+from lexten.entries.search import values_at
+from lexten.ops.elementwise.operation import Read, Values
+
+MAX_TABLE_CELLS_PER_ENTRY = 4  # Up to here, a sparse operand is quicker made dense than searched.
+
+_NO_VALUE = np.int8(0)
+
+
+def pattern(layout: KeyLayout, keys: Keys) -> Entries:
+    """Keys alone, in the form that the primitives take."""
+    return Entries(layout, keys, np.zeros(len(keys[0]), np.int8), _NO_VALUE)
+
+
+def united(operands: Sequence[Entries]) -> Entries:
+    """The pattern of the keys that any of these operands, of one layout, stores."""
+    found = pattern(operands[0].layout, operands[0].keys)
+    for operand in operands[1:]:
+        found = overlay(found, pattern(operand.layout, operand.keys))
+    return found
+
+
+def gather(operands: Sequence[Entries | Values], cells: Entries) -> Read:
+    """Return a reader of each operand's values at ``cells``, which include the keys of any of their layout."""
+    readers = [_reader(operand, cells) for operand in operands]
+    return lambda start, stop: [read(start, stop) for read in readers]
+
+
+def _reader(operand: Entries | Values, cells: Entries) -> Callable[[int, int], Values]:
+    if not isinstance(operand, Entries):
+        return _table_reader(operand, cells)
+    if operand.shape == cells.shape:
+        values = operand.values if operand.nnz == cells.nnz else union(cells, operand)[2]
+    elif not operand.nnz:
+        return lambda start, stop: np.full(stop - start, operand.fill, operand.dtype)
+    elif operand.size <= MAX_TABLE_CELLS_PER_ENTRY * cells.nnz:
+        return _table_reader(to_dense(operand), cells)
+    else:
+        values = values_at(operand, repack(cells.keys, cells.layout, operand.layout))
+    return lambda start, stop: values[start:stop]
+
+
+def _table_reader(table: Values, cells: Entries) -> Callable[[int, int], Values]:
+    if table.flags.f_contiguous:
+        flat = table.T.reshape(-1)
+    else:
+        table = np.ascontiguousarray(table)
+        flat = table.reshape(-1)
+    dims = [dim for dim, extent in enumerate(table.shape) if extent > 1]
+    if not dims:
+        return lambda start, stop: flat.repeat(stop - start)
+    strides = [table.strides[dim] // table.itemsize for dim in dims]
+
+    def read(start: int, stop: int) -> Values:
+        keys = tuple([word[start:stop] for word in cells.keys])
+        return flat.take(weighted_sums(keys, cells.layout, dims, strides), mode="clip")
+
+    return read

@@ -1,0 +1,131 @@
+"""Sorting the operands into constants and arrays, and choosing the cheapest way that fits their shapes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lexten.entries import Entries, key_layout, reorder, to_dense
+from lexten.entries.build import flat_positions
+from lexten.entries.values import check_dtype, differs
+from lexten.ops.elementwise.aligned import apply_aligned
+from lexten.ops.elementwise.broadcast import apply_broadcast
+from lexten.ops.elementwise.gather import gather, united
+from lexten.ops.elementwise.operation import Operation, Values, evaluate, fill_column
+from lexten.ops.elementwise.shapes import Shape, broadcast_shapes
+from lexten.ops.rearrange import broadcast_to
+from lexten.ops.rearrange.reshapes import at_rank
+
+
+def apply(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    *,
+    threaded: bool = True,
+    shape: Shape | None = None,
+) -> Entries | Values:
+    """Apply an elementwise function to ``Entries``, NumPy arrays and scalars.
+
+    The result is dense only where a dense operand is as large, and the absent cells come out unlike. With
+    ``shape``, to which the operands must broadcast, it is always sparse. ``threaded`` is for our own functions,
+    which may be called on blocks, from several threads.
+    """
+    slots = [slot for slot, operand in enumerate(operands) if type(operand) in (Entries, np.ndarray)]
+    arrays = [operands[slot] for slot in slots]
+    if arrays and _are_aligned(arrays) and shape in (None, arrays[0].shape):
+        return apply_aligned(Operation(function, operands, slots, threaded), arrays)
+
+    target = broadcast_shapes(*[array.shape for array in arrays]) if shape is None else shape
+    constants = [_without_repeats(operand) for operand in operands]
+    slots = [slot for slot in slots if constants[slot].ndim]
+    arrays = [_with_rank(constants[slot], len(target)) for slot in slots]
+    if not arrays:
+        value = np.asarray(function(*constants))
+        return _constant(target, value.reshape(1))
+    operation = Operation(function, constants, slots, threaded)
+    joint = broadcast_shapes(*[array.shape for array in arrays])
+    result = _apply_arrays(operation, arrays, joint, shape is None and joint == target)
+    return result if joint == target or not isinstance(result, Entries) else broadcast_to(result, target)
+
+
+def _are_aligned(arrays: Sequence[Any]) -> bool:
+    for array in arrays:
+        if type(array) is not Entries or array.layout is not arrays[0].layout:
+            return False
+    return bool(arrays[0].layout.shape)
+
+
+def _without_repeats(operand: Any) -> Any:
+    """Make a 0-d tensor or a one-cell array a 0-d array, and undo ``np.broadcast_to``."""
+    if type(operand) is Entries:
+        return operand if operand.ndim else to_dense(operand)
+    if type(operand) is not np.ndarray or not operand.ndim or not operand.size:
+        return operand
+    if 0 in operand.strides:
+        operand = operand[tuple([slice(None) if stride else slice(1) for stride in operand.strides])]
+    return operand.reshape(()) if operand.size == 1 else operand
+
+
+def _with_rank(array: Entries | Values, ndim: int) -> Entries | Values:
+    if isinstance(array, Entries):
+        return at_rank(array, ndim)
+    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
+
+
+def _constant(shape: Shape, fill: Values) -> Entries:
+    check_dtype(fill.dtype)
+    layout = key_layout(shape)
+    return Entries(layout, layout.empty_keys(0), np.empty(0, fill.dtype), fill[0])
+
+
+def _apply_arrays(
+    operation: Operation, arrays: list[Entries | Values], shape: Shape, may_be_dense: bool
+) -> Entries | Values:
+    size = math.prod(shape)
+    if not size:
+        stand_ins = [
+            each if isinstance(each, Entries) else _constant((), np.zeros(1, each.dtype)) for each in arrays
+        ]
+        return _constant(shape, operation.fill(stand_ins, occurs=False))
+    order = _result_order(
+        [each for each in arrays if isinstance(each, Entries) and each.shape == shape], shape
+    )
+    arrays = [reorder(each, order) if isinstance(each, Entries) else each for each in arrays]
+    sparse = [each for each in arrays if isinstance(each, Entries)]
+    dense = [each for each in arrays if not isinstance(each, Entries)]
+    aligned = bool(sparse) and all(each.shape == shape for each in sparse)
+    if aligned and not dense:
+        return apply_aligned(operation, sparse)
+
+    largest = max([each.size for each in dense], default=0)
+    may_be_dense = may_be_dense and largest == size
+    if may_be_dense and not sparse:
+        return operation(dense)
+    if may_be_dense or (aligned and math.prod(broadcast_shapes(*[each.shape for each in dense])) == largest):
+        absent = operation.attempt(
+            [fill_column(each) if isinstance(each, Entries) else each for each in arrays]
+        )
+        if absent is not None and _is_constant(absent):
+            if aligned:
+                cells = united(sparse)
+                return evaluate(operation, cells.layout, cells.keys, absent.flat[:1], gather(arrays, cells))
+        elif may_be_dense and not (operation.function is np.multiply and not sparse[0].fill):
+            if absent is None or not aligned or not absent.flags.c_contiguous:
+                return operation([to_dense(each) if isinstance(each, Entries) else each for each in arrays])
+            cells = united(sparse)
+            absent.reshape(-1)[flat_positions(cells)] = operation(gather(arrays, cells)(0, cells.nnz))
+            return absent
+    return apply_broadcast(operation, arrays, shape, order)
+
+
+def _result_order(whole: Sequence[Entries], shape: Shape) -> tuple[int, ...]:
+    """The order of the first operand of the full shape, unless a much larger one would have to be sorted."""
+    most = max([each.nnz for each in whole], default=0)
+    return next((each.order for each in whole if 2 * each.nnz >= most), tuple(range(len(shape))))
+
+
+def _is_constant(values: Values) -> bool:
+    check_dtype(values.dtype)
+    first = values.flat[0]
+    return not differs(values.flat[:16], first).any() and not differs(values, first).any()

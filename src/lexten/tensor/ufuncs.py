@@ -1,0 +1,157 @@
+"""NumPy's calling conventions for elementwise functions: ``out=``, ``where=``, ``outer`` and deferring."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lexten.entries import Entries, to_dense
+from lexten.ops.elementwise import apply
+from lexten.ops.elementwise.shapes import broadcast_shapes
+from lexten.ops.rearrange import expand_dims
+from lexten.tensor.base import TensorBase
+from lexten.tensor.operands import as_operand
+
+_PLAIN = frozenset({bool, int, float, complex, np.ndarray})
+
+
+def must_defer(value: Any) -> bool:
+    """Whether ``value`` wraps arrays, as xarray and Dask do, or refuses ufuncs, and so must get the call."""
+    if type(value) in _PLAIN or isinstance(value, TensorBase):
+        return False
+    handler = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
+    peer = getattr(sys.modules.get("sparse"), "SparseArray", ())
+    return handler is not np.ndarray.__array_ufunc__ and not isinstance(value, peer)
+
+
+def introduce_to_dask(kind: type, others: Sequence[Any]) -> bool:
+    """Register ``kind`` as a chunk type if it meets a Dask array, which refuses it until then. True if that is new."""
+    chunk_types = sys.modules.get("dask.array.chunk_types")
+    if chunk_types is None or chunk_types.is_valid_chunk_type(kind):
+        return False
+    if meets := any(isinstance(other, sys.modules["dask.array"].Array) for other in others):
+        chunk_types.register_chunk_type(kind)
+    return meets
+
+
+def read_operand(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
+        raise TypeError("a sparse tensor cannot keep the mask of a masked array; pass `array.filled(value)`")
+    return value if value is None or type(value) is Entries else as_operand(value)
+
+
+def call(
+    function: Callable[..., Any], inputs: Sequence[Any], out: Any = None, casting: Any = "same_kind"
+) -> Any:
+    """Apply one of our own functions. Returns ``out`` if there is one, and else ``Entries`` or a NumPy result."""
+    operands = [read_operand(value) for value in inputs]
+    if out is not None:
+        return store(_compute_for(out, function, operands), out, casting)
+    if Entries not in map(type, operands):
+        return function(*operands)
+    return apply(function, operands)
+
+
+def _compute_for(out: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    if not isinstance(out, TensorBase | np.ndarray):
+        raise TypeError(f"out must be a sparse tensor or a NumPy array, not {type(out).__name__}")
+    shape = broadcast_shapes(*[getattr(operand, "shape", ()) for operand in operands], out.shape)
+    if shape != out.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {out.shape} doesn't match the broadcast shape {shape}"
+        )
+    if isinstance(out, np.ndarray):
+        return function(*[to_dense(each) if isinstance(each, Entries) else each for each in operands])
+    return apply(function, operands, shape=shape)
+
+
+def store(result: Any, out: Any, casting: Any) -> Any:
+    """Give ``out`` a result of its own shape."""
+    if isinstance(out, np.ndarray):
+        np.copyto(out, result, casting)
+    else:
+        out._entries = result if result.dtype == out.dtype else cast(result, out.dtype, casting)
+    return out
+
+
+def cast(entries: Entries, dtype: Any, casting: Any = "unsafe") -> Any:
+    return apply(lambda values: values.astype(dtype, casting=casting), [entries])
+
+
+def call_ufunc(
+    ufunc: np.ufunc, inputs: Sequence[Any], out: Any = None, where: Any = True, **options: Any
+) -> Any:
+    """``ufunc(*inputs, ...)``, as a tuple if it has several outputs. A failure changes no ``out``."""
+    if out is None and where is True and ufunc.nout == 1:
+        return call(partial(ufunc, **options) if options else ufunc, inputs)
+    operands, outs = [read_operand(value) for value in inputs], out or (None,) * ufunc.nout
+    results = []
+    for place, target in enumerate(outs):
+        function, arguments = _one_output(ufunc, place, outs, options, where is not True), operands
+        if where is not True:
+            arguments = [*operands, _read_mask(where), None if target is None else as_operand(target)]
+        results.append(
+            call(function, arguments) if target is None else _compute_for(target, function, arguments)
+        )
+    results = [
+        result if target is None else store(result, target, "unsafe")
+        for result, target in zip(results, outs, strict=True)
+    ]
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _read_mask(where: Any) -> Any:
+    mask = read_operand(where)
+    return mask if hasattr(where, "dtype") or isinstance(mask, Entries) else np.asarray(mask, bool)
+
+
+def _one_output(
+    ufunc: np.ufunc, place: int, outs: Sequence[Any], options: dict[str, Any], masked: bool
+) -> Callable[..., Any]:
+    """A function for one output of a ufunc. If ``masked``, it takes the mask and the old values last."""
+    dtypes = [getattr(target, "dtype", None) for target in outs]
+
+    def evaluate(*arguments: Any) -> Any:
+        inputs, (mask, old) = (arguments[:-2], arguments[-2:]) if masked else (arguments, (True, None))
+        shape = np.broadcast_shapes(*map(np.shape, arguments))
+        wanted = dtypes
+        if masked and any(dtype is None for dtype in dtypes):
+            # NumPy would leave the masked cells of a new array unset. Ours are zero.
+            unset = ufunc(*inputs, out=(None,) * ufunc.nout, where=False, **options)
+            found = [each.dtype for each in (unset if ufunc.nout > 1 else [unset])]
+            wanted = [new if dtype is None else dtype for new, dtype in zip(found, dtypes, strict=True)]
+        buffers = [None if dtype is None else np.zeros(shape, dtype) for dtype in wanted]
+        if old is not None:
+            np.copyto(buffers[place], old)  # type: ignore[arg-type]
+        results = ufunc(*inputs, out=tuple(buffers), where=mask, **options)
+        return results[place] if ufunc.nout > 1 else results
+
+    return evaluate
+
+
+def call_in_place(function: Callable[..., Any], ufunc: np.ufunc, tensor: TensorBase, other: Any) -> Any:
+    """``tensor op= other``. ``function`` gives the values of ``ufunc``, whose casting rule holds."""
+    operands = [tensor._entries, read_operand(other)]
+    empties = [np.empty(0, each.dtype) if hasattr(each, "dtype") else each for each in operands]
+    ufunc(*empties, out=empties[0])
+    return store(_compute_for(tensor, function, operands), tensor, "unsafe")
+
+
+def outer_operands(a: Any, b: Any) -> list[Any]:
+    """Give ``a`` a trailing extent of 1 for each dimension of ``b``."""
+    a, b = [each if isinstance(each, Entries) else np.asarray(each) for each in map(read_operand, (a, b))]
+    added = tuple(range(a.ndim, a.ndim + b.ndim))
+    return [expand_dims(a, added) if isinstance(a, Entries) else np.expand_dims(a, added), b]
+
+
+def call_clip(array: Any, low: Any, high: Any, out: Any = None, **options: Any) -> Any:
+    array, low, high = map(read_operand, (array, low, high))
+    shapes = [getattr(each, "shape", ()) for each in (array, low, high)]
+    limits = broadcast_shapes(*shapes[1:])
+    if math.prod(limits) > max(map(math.prod, shapes[1:])) and not options:
+        # Limits along different dimensions would be paired with each other, cell by cell. Take them in turn.
+        return call(np.minimum, (call(np.maximum, (array, low)), high), out)
+    return call(partial(np.clip, **options), (array, low, high), out)
