@@ -74,7 +74,7 @@ def mark_steps(start: int, stop: int, a: Keys, b: Keys, steps: Steps) -> tuple[i
     _finish(a, i0, a1, b, j0, b1, steps)
     _finish(a, i1, a2, b, j1, b2, steps)
     _finish(a, i2, a3, b, j2, b3, steps)
-    shared = 0
+    shared: Any = 0
     for at in range(a0 + b0, a3 + b3):
         shared += np.int64(steps[at] == IN_BOTH)
     return a0, b0, a3 + b3 - a0 - b0 - shared, shared
@@ -103,7 +103,7 @@ def unite(
     a_last, b_last, a_absent, b_absent = len(a_values) - 1, len(b_values) - 1, a_fill[0], b_fill[0]
     done, passed = 0, i + j
     while done < len(a_out):
-        step = np.int64(steps[passed])
+        step: Any = np.int64(steps[passed])
         in_a, in_b = step & IN_A, step >> 1
         a_at, b_at = min(i, a_last), min(j, b_last)
         for word in range(len(keys)):
@@ -127,7 +127,7 @@ def intersect(
     """As ``unite``, for the shared keys alone."""
     done, passed = 0, i + j
     while done < len(a_out):
-        step = np.int64(steps[passed])
+        step: Any = np.int64(steps[passed])
         # Write always, advance on a match: a branch here would be mispredicted.
         for word in range(len(keys)):
             keys[word][at + done] = a[word][i]
