@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from lexten.entries.layout import Keys
 from lexten.entries.store import Entries
-from lexten.kernels import Span, parallel_map, raw_words
+from lexten.kernels import Span, parallel_map, raw_words, spans
 from lexten.kernels import merge as loops
 from lexten.kernels.blocks import blocks
+from lexten.kernels.keys import BLOCK
 
 Values = NDArray[Any]
 
@@ -33,33 +34,42 @@ class Merge:
                 self.blocks.append((count, count + length))
                 count += length
         self.keys = a.layout.empty_keys(count)
-        self._a_words, self._a_fill = _as_words(a)
-        self._b_words, self._b_fill = _as_words(b)
+        self._sides = _as_side(a), _as_side(b)
+
+    def _follow(self, start: int, a_out: Values, b_out: Values | None) -> None:
+        loop = loops.follow(self._shared_only)
+        loop(*self._starts[start], start, self._steps, *self._sides, self.keys, a_out, b_out)
 
     def read(self, start: int, stop: int) -> tuple[Values, Values]:
         """Each side's values for one of ``blocks``, with its fill value where it stores nothing."""
-        a, b, a_words, b_words = self._a, self._b, self._a_words, self._b_words
-        a_out, b_out = np.empty(stop - start, a_words.dtype), np.empty(stop - start, b_words.dtype)
-        path, outputs = (*self._starts[start], start, self._steps), (self.keys, a_out, b_out)
-        if self._shared_only:
-            loops.intersect(*path, a.keys, a_words, b_words, *outputs)
-        else:
-            loops.unite(*path, a.keys, b.keys, a_words, b_words, self._a_fill, self._b_fill, *outputs)
-        return _from_words(a_out, a), _from_words(b_out, b)
+        a_out, b_out = [np.empty(stop - start, words.dtype) for _, words, _ in self._sides]
+        self._follow(start, a_out, b_out)
+        return _from_words(a_out, self._a), _from_words(b_out, self._b)
 
     def read_first(self, start: int, out: Values) -> None:
         """Write a block's values to ``out``: those of ``a``, or else of ``b``. Trusts that they are raw words."""
-        path, sides = (*self._starts[start], start, self._steps), (self._a.keys, self._b.keys)
-        words = self._a_words, self._b_words, self._a_fill, self._b_fill
-        loops.unite(*path, *sides, *words, self.keys, out.view(self._a_words.dtype), None)
+        self._follow(start, out.view(self._sides[0][1].dtype), None)
+
+    def combine(self, function: np.ufunc, fill: Values) -> tuple[Values, bool] | None:
+        """Read all blocks and apply ``function`` in the same pass. Trusts one computable type throughout.
+
+        Returns the results and whether any is ``fill[0]``, or None if NumPy might have warned.
+        """
+        values, shared, tasks = np.empty(len(self.keys[0]), fill.dtype), (self._steps, *self._sides, self.keys), []
+        for first, end in spans(len(self.blocks), 1, per_thread=2):
+            start, stop = self.blocks[first][0], self.blocks[end - 1][1]
+            words = np.empty((2, BLOCK), self._sides[0][1].dtype)
+            tasks.append((*self._starts[start], start, stop, *shared, words, words.view(fill.dtype), fill, values))
+        fills, specials = zip(*loops.combine(self._shared_only, function).map(tasks), strict=True)
+        return None if any(specials) else (values, any(fills))
 
 
-def _as_words(entries: Entries) -> tuple[Values, Values]:
-    """The values and the fill value as raw words, or as positions if they are too wide for that."""
+def _as_side(entries: Entries) -> loops.Side:
+    """Values that are too wide for a word travel as their positions."""
     words = raw_words(entries.values)
     if words is None:
-        return np.arange(entries.nnz), np.array([-1])
-    return words, np.array([entries.fill], entries.dtype).view(words.dtype)
+        return entries.keys, np.arange(entries.nnz), np.array([-1])
+    return entries.keys, words, np.array([entries.fill], entries.dtype).view(words.dtype)
 
 
 def _from_words(words: Values, entries: Entries) -> Values:

@@ -3,9 +3,7 @@
 from lexten.kernels.settings import overrides
 from lexten.kernels.threads import Span
 
-BLOCK_ENTRIES = (
-    1 << 16
-) - 1  # benchmarks/elementwise.py. A whole block is still too little for `spans` to cut.
+BLOCK_ENTRIES = 1 << 17  # benchmarks/elementwise.py. With smaller blocks, threads queue for the interpreter.
 
 
 def blocks(count: int) -> list[Span]:

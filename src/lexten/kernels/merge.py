@@ -4,6 +4,8 @@
 the result before it is allocated, and the loops that follow the path have no comparison to wait for.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from lexten.kernels.keys import Keys, Values, precedes
 from lexten.kernels.markers import inline
 from lexten.kernels.primitives import choose
-from lexten.kernels.runtime import kernel
+from lexten.kernels.runtime import Kernel, kernel
 
 Steps = NDArray[np.uint8]
 
@@ -80,34 +82,22 @@ def mark_steps(start: int, stop: int, a: Keys, b: Keys, steps: Steps) -> tuple[i
     return a0, b0, a3 + b3 - a0 - b0 - shared, shared
 
 
-@kernel
-def unite(
-    i: int,
-    j: int,
-    at: int,
-    steps: Steps,
-    a: Keys,
-    b: Keys,
-    a_values: Values,
-    b_values: Values,
-    a_fill: Values,
-    b_fill: Values,
-    keys: Keys,
-    a_out: Values,
-    b_out: Values | None,
-) -> None:
-    """From ``i, j`` on, fill ``a_out`` and ``b_out``, and ``keys`` from ``at``. Trusts: neither side is empty.
+Side = tuple[Keys, Values, Values]  # Keys, values as raw words, and the fill value as one such word.
 
-    Without ``b_out``, the values of ``b`` stand in for those that ``a`` lacks.
-    """
+
+@inline
+def _unite(
+    i: int, j: int, steps: Steps, a: Side, b: Side, keys: Keys, at: int, count: int, a_out: Values, b_out: Any
+) -> tuple[int, int]:
+    (a_keys, a_values, a_fill), (b_keys, b_values, b_fill) = a, b
     a_last, b_last, a_absent, b_absent = len(a_values) - 1, len(b_values) - 1, a_fill[0], b_fill[0]
     done, passed = 0, i + j
-    while done < len(a_out):
+    while done < count:
         step: Any = np.int64(steps[passed])
         in_a, in_b = step & IN_A, step >> 1
         a_at, b_at = min(i, a_last), min(j, b_last)
         for word in range(len(keys)):
-            keys[word][at + done] = choose(in_a != 0, a[word][a_at], b[word][b_at])
+            keys[word][at + done] = choose(in_a != 0, a_keys[word][a_at], b_keys[word][b_at])
         if b_out is None:
             a_out[done] = choose(in_a != 0, a_values[a_at], b_values[b_at])
         else:
@@ -117,22 +107,68 @@ def unite(
         j += in_b
         done += in_a | in_b
         passed += 1
+    return i, j
 
 
-@kernel
-def intersect(
-    i: int, j: int, at: int, steps: Steps, a: Keys, a_values: Values, b_values: Values,
-    keys: Keys, a_out: Values, b_out: Values,
-) -> None:  # fmt: skip
-    """As ``unite``, for the shared keys alone."""
+@inline
+def _intersect(
+    i: int, j: int, steps: Steps, a: Side, b: Side, keys: Keys, at: int, count: int, a_out: Values, b_out: Any
+) -> tuple[int, int]:
+    a_keys, a_values, b_values = a[0], a[1], b[1]
     done, passed = 0, i + j
-    while done < len(a_out):
+    while done < count:
         step: Any = np.int64(steps[passed])
         # Write always, advance on a match: a branch here would be mispredicted.
         for word in range(len(keys)):
-            keys[word][at + done] = a[word][i]
+            keys[word][at + done] = a_keys[word][i]
         a_out[done], b_out[done] = a_values[i], b_values[j]
         i += step & IN_A
         j += step >> 1
         done += step & (step >> 1)
         passed += 1
+    return i, j
+
+
+@cache
+def follow(shared_only: bool) -> Kernel:
+    walk = _intersect if shared_only else _unite
+
+    @kernel
+    def follow(
+        i: int, j: int, at: int, steps: Steps, a: Side, b: Side, keys: Keys, a_out: Values, b_out: Values | None
+    ) -> None:
+        """From ``i, j`` on, fill ``a_out`` and ``b_out``, and ``keys`` from ``at``. Trusts: no side is empty.
+
+        In a union without ``b_out``, the values of ``b`` stand in for those that ``a`` lacks.
+        """
+        walk(i, j, steps, a, b, keys, at, len(a_out), a_out, b_out)
+
+    return follow
+
+
+@cache
+def combine(shared_only: bool, function: Callable[[Any, Any], Any]) -> Kernel:
+    walk = _intersect if shared_only else _unite
+
+    @kernel
+    def combine(
+        i: int, j: int, start: int, stop: int, steps: Steps, a: Side, b: Side, keys: Keys,
+        words: Values, numbers: Values, fill: Values, out: Values,
+    ) -> tuple[bool, bool]:  # fmt: skip
+        """Fill ``start:stop`` of ``keys`` and ``out``. ``words`` and ``numbers`` view the same two rows of scratch.
+
+        Says whether any result is the fill value, and whether any is not finite though no operand was NaN.
+        """
+        absent, any_fill, any_special = fill[0], False, False
+        for at in range(start, stop, words.shape[1]):
+            count = min(words.shape[1], stop - at)
+            i, j = walk(i, j, steps, a, b, keys, at, count, words[0], words[1])
+            for k in range(count):
+                left, right = numbers[0, k], numbers[1, k]
+                result = function(left, right)
+                out[at + k] = result
+                any_fill |= (result == absent) | ((result != result) & (absent != absent))
+                any_special |= (result - result != 0) & (left == left) & (right == right)
+        return any_fill, any_special
+
+    return combine

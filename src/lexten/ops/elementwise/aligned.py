@@ -1,18 +1,20 @@
 """Sparse operands of one shape and one order."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from lexten.entries import Entries
+from lexten.entries import Entries, prune
 from lexten.entries.merge import Merge, same_keys
 from lexten.entries.search import values_at
+from lexten.kernels import is_computable
 from lexten.ops.elementwise.gather import gather, united
 from lexten.ops.elementwise.operation import Operation, evaluate
 
 MIN_RATIO_TO_SEARCH = 16  # With this many times the entries on one side, looking up beats merging.
 
+_FUSED = (np.add, np.subtract, np.multiply)
 _ABSORBED_BY_ZERO = {np.multiply, np.logical_and, np.bitwise_and}
 _ABSORBED_BY_NAN = {
     np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum,
@@ -44,7 +46,16 @@ def _apply_to_pair(operation: Operation, a: Entries, b: Entries) -> Entries:
         return evaluate(operation, a.layout, few.keys, fill, lambda i, j: (left[i:j], right[i:j]))
     merge = Merge(a, b, shared_only=absorbs and _absorbs(operation.function, many, few))
     fill = operation.fill((a, b), occurs=len(merge.keys[0]) < a.size)
+    if len(merge.blocks) > 1 and _fuses(operation.function, a, b) and (fused := merge.combine(operation.function, fill)):
+        values, any_fill = fused
+        result = Entries(a.layout, merge.keys, values, fill[0])
+        return prune(result) if any_fill else result
     return evaluate(operation, a.layout, merge.keys, fill, merge.read, merge.blocks)
+
+
+def _fuses(function: Any, a: Entries, b: Entries) -> TypeGuard[np.ufunc]:
+    plain = a.dtype == b.dtype and a.dtype.kind in "iuf" and is_computable(a.dtype)
+    return plain and function in _FUSED and np.geterr()["under"] == "ignore"
 
 
 def _absorbs(function: Any, entries: Entries, other: Entries) -> bool:

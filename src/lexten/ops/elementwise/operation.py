@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, KeyLayout, Keys, compress
 from lexten.entries.values import check_dtype, differs
-from lexten.kernels import Span, parallel_map
+from lexten.kernels import Span, override, parallel_map
 from lexten.kernels.blocks import blocks
 
 Values = NDArray[Any]
@@ -102,7 +102,8 @@ def evaluate(
 
     def run(start: int, stop: int) -> None:
         block = values[start:stop]
-        operation.write(read(start, stop), block)
+        with override(threads=1):  # The other threads have blocks of their own.
+            operation.write(read(start, stop), block)
         keep[start:stop] = differs(block, fill_value)
 
     parallel_map(run, cuts)
