@@ -9,7 +9,7 @@ import pytest
 import lexten as lx
 from lexten.entries.values import differs
 from lexten.kernels import override
-from tests.oracle import assert_same, cells_of, random_pair
+from tests.oracle import assert_same, assert_valid, cells_of, random_pair
 
 N = 10**6
 HUGE = (N,) * 4
@@ -181,3 +181,44 @@ class TestHugeShapes:
     def test_a_result_that_cannot_fit_is_refused(self):
         with pytest.raises(MemoryError, match=r"no common value to leave out.*slice first"):
             huge(CELLS) + huge({(3,): 1.0}, (N,))
+
+
+def embedded(tensor):
+    """The same entries, spread over extents that take a word each."""
+    shape = tuple(1 if extent == 1 else 2**50 for extent in tensor.shape)
+    return lx.SparseTensor(tensor.coords << 47, tensor.data, shape, tensor.fill_value).reorder(tensor.order)
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_wide_keys_give_the_same_entries(fill):
+    rng = np.random.default_rng(3)
+    for _ in range(100):
+        shapes = np.where(rng.random((3, 4)) < 0.6, (3, 4, 2, 5), 1).tolist()
+        tensors = [random_pair(rng, tuple(shape), fill=fill)[0] for shape in shapes]
+        with override(jit="never"):
+            small = lx.elemwise(lambda a, b, c: a * b * c, *tensors)
+            wide = lx.elemwise(lambda a, b, c: a * b * c, *map(embedded, tensors))
+            assert_valid(wide)
+            assert cells_of(wide.reorder()) == cells_of(embedded(small).reorder())
+
+
+def test_cells_past_int64_are_counted_exactly():
+    totals = huge({(4, 9, 0): 4.0}, (2**62, 2**62, 1))
+    with np.errstate(invalid="ignore"):
+        shares = huge({(4, 9, 1): 1.0}, (2**62, 2**62, 2)) / totals
+    assert cells_of(shares) == {(4, 9, 0): 0.0, (4, 9, 1): 0.25}
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f4"])
+@pytest.mark.parametrize("jit", ["never", "always"])
+def test_fused_arithmetic_wraps_prunes_and_warns(dtype, jit):
+    rng = np.random.default_rng(4)
+    largest = 31 if dtype == "i1" else np.finfo(dtype).max / 4
+    for scale in (1, largest):
+        (x, a), (y, b) = random_pair(rng, (200,), dtype), random_pair(rng, (200,), dtype)
+        x, y = x * scale, y * scale
+        with override(jit=jit, threads=2, grain=16):
+            got, warned = outcome(np.subtract, (x, y))
+        want, expected = outcome(np.subtract, (a * scale, b * scale))
+        assert_same(got, want)
+        assert (got.nnz, warned) == (np.count_nonzero(want), expected)

@@ -55,11 +55,17 @@ class Merge:
 
         Returns the results and whether any is ``fill[0]``, or None if NumPy might have warned.
         """
-        values, shared, tasks = np.empty(len(self.keys[0]), fill.dtype), (self._steps, *self._sides, self.keys), []
+        values, shared, tasks = (
+            np.empty(len(self.keys[0]), fill.dtype),
+            (self._steps, *self._sides, self.keys),
+            [],
+        )
         for first, end in spans(len(self.blocks), 1, per_thread=2):
             start, stop = self.blocks[first][0], self.blocks[end - 1][1]
             words = np.empty((2, BLOCK), self._sides[0][1].dtype)
-            tasks.append((*self._starts[start], start, stop, *shared, words, words.view(fill.dtype), fill, values))
+            tasks.append(
+                (*self._starts[start], start, stop, *shared, words, words.view(fill.dtype), fill, values)
+            )
         fills, specials = zip(*loops.combine(self._shared_only, function).map(tasks), strict=True)
         return None if any(specials) else (values, any(fills))
 

@@ -135,7 +135,15 @@ def follow(shared_only: bool) -> Kernel:
 
     @kernel
     def follow(
-        i: int, j: int, at: int, steps: Steps, a: Side, b: Side, keys: Keys, a_out: Values, b_out: Values | None
+        i: int,
+        j: int,
+        at: int,
+        steps: Steps,
+        a: Side,
+        b: Side,
+        keys: Keys,
+        a_out: Values,
+        b_out: Values | None,
     ) -> None:
         """From ``i, j`` on, fill ``a_out`` and ``b_out``, and ``keys`` from ``at``. Trusts: no side is empty.
 

@@ -46,7 +46,11 @@ def _apply_to_pair(operation: Operation, a: Entries, b: Entries) -> Entries:
         return evaluate(operation, a.layout, few.keys, fill, lambda i, j: (left[i:j], right[i:j]))
     merge = Merge(a, b, shared_only=absorbs and _absorbs(operation.function, many, few))
     fill = operation.fill((a, b), occurs=len(merge.keys[0]) < a.size)
-    if len(merge.blocks) > 1 and _fuses(operation.function, a, b) and (fused := merge.combine(operation.function, fill)):
+    if (
+        len(merge.blocks) > 1
+        and _fuses(operation.function, a, b)
+        and (fused := merge.combine(operation.function, fill))
+    ):
         values, any_fill = fused
         result = Entries(a.layout, merge.keys, values, fill[0])
         return prune(result) if any_fill else result
