@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, from_keys, key_layout, pack, reorder, repack
+from lexten.entries import Entries, compress, from_keys, key_layout, pack, reorder, repack
+from lexten.entries.merge import overlay, same_keys, union
 from lexten.entries.runs import reduce_runs, spread_runs
 from lexten.memory import require_memory
 from lexten.ops.reduce.fold import fold_lanes
@@ -43,11 +44,19 @@ def resized(entries: Entries, shape: tuple[int, ...]) -> Entries:
     return Entries(layout, repack(entries.keys, entries.layout, layout), entries.values, entries.fill)
 
 
-def united(first: Entries, second: Entries, duplicates: Any) -> Entries:
-    """The entries of both, which have one layout."""
-    keys = tuple([np.concatenate(words) for words in zip(first.keys, second.keys, strict=True)])
-    values = np.concatenate([first.values, second.values])
-    return from_keys(first.layout, keys, values, first.fill.astype(values.dtype), duplicates)
+def combine_union(ufunc: np.ufunc, first: Entries, second: Entries) -> Entries:
+    """An entry wherever either side has one. Trusts that they have one layout."""
+    keys, left, right = union(first, second)
+    return Entries(first.layout, keys, ufunc(left, right), ufunc(first.fill, second.fill))
+
+
+def add(first: Entries, second: Entries, threshold: float) -> Entries:
+    total = combine_union(np.add, first, second)
+    if not threshold > 0:
+        return total
+    marks = [side.with_values(np.ones(side.nnz, bool), np.False_) for side in (first, second)]
+    shared = combine_union(np.logical_and, marks[0], marks[1]).values
+    return compress(total, ~(shared & (np.abs(total.values) < threshold)))
 
 
 def fill_empty_rows(entries: Entries, value: Any) -> tuple[Entries, NDArray[np.bool_]]:
@@ -62,7 +71,7 @@ def fill_empty_rows(entries: Entries, value: Any) -> tuple[Entries, NDArray[np.b
     added = empty.nonzero()[0]
     keys = repack((added,), key_layout((rows,)), entries.layout, (0,) + (None,) * (entries.ndim - 1))
     fillers = Entries(entries.layout, keys, np.full(len(added), value, entries.dtype), entries.fill)
-    return united(entries, fillers, None), empty
+    return overlay(entries, fillers), empty
 
 
 def by_value(entries: Entries, leading: int, extent: int, values: NDArray[Any], duplicates: Any) -> Entries:
@@ -77,6 +86,6 @@ def aligned_values(entries: Entries, other: Entries, name: str) -> NDArray[Any]:
     if other.shape != entries.shape:
         raise ValueError(f"{name}: the shapes {entries.shape} and {other.shape} differ")
     other = reorder(other, entries.order)
-    if not all(map(np.array_equal, entries.keys, other.keys)):
+    if not same_keys(entries.keys, other.keys):
         raise ValueError(f"{name}: the tensors store different cells ({entries.nnz} and {other.nnz} entries)")
     return other.values

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, compress, from_coords, reorder
+from lexten.entries import Entries, compress, crop, from_coords, reorder
 from lexten.entries.layout import as_shape
 from lexten.entries.values import as_fill, check_dtype
 from lexten.memory import require_memory
@@ -24,8 +24,8 @@ from lexten.tensor.methods.reductions import one_axis
 from lexten.tensor.operands import as_entries, as_operand
 
 __all__ = [
-    "add", "bincount", "fill_empty_rows", "map_values", "max", "min", "reset_shape", "retain", "segment_mean",
-    "segment_sqrt_n", "segment_sum", "softmax", "sum", "to_indicator",
+    "add", "bincount", "fill_empty_rows", "map_values", "max", "maximum", "min", "minimum", "reset_shape",
+    "retain", "segment_mean", "segment_sqrt_n", "segment_sum", "slice", "softmax", "split", "sum", "to_indicator",
 ]  # fmt: skip
 
 
@@ -58,25 +58,61 @@ def softmax(x: Any, axis: int = -1) -> SparseTensor:
     """
     entries = as_entries(x)
     if entries.ndim < 2:
-        raise ValueError(f"softmax needs rank 2 or more, not shape {entries.shape}; for one row, pass x[None]")
+        raise ValueError(
+            f"softmax needs rank 2 or more, not shape {entries.shape}; for one row, pass x[None]"
+        )
     if entries.dtype.kind in "cmM":
         raise TypeError(f"softmax needs real numbers, not {entries.dtype}")
     return wrap(ops.softmax(entries, one_axis(axis, entries.ndim)))
 
 
-def add(a: Any, b: Any, threshold: float = 0) -> SparseTensor:
-    """The entries of both. Where both have one they are added, and dropped if the sum is below ``threshold``."""
+def _pair(a: Any, b: Any, name: str) -> tuple[Entries, Entries]:
     first, second = as_entries(a), as_entries(b)
     if first.shape != second.shape:
-        raise ValueError(f"add: the shapes {first.shape} and {second.shape} differ")
+        raise ValueError(f"{name}: the shapes {first.shape} and {second.shape} differ")
     if first.fill or second.fill:
-        raise ValueError(f"add: the fill values must be zero, not {first.fill} and {second.fill}; use a + b")
-    second = reorder(second, first.order)
-    total = ops.united(first, second, "sum")
-    if threshold > 0 and (small := np.abs(total.values) < threshold).any():
-        ones = [part.with_values(np.ones(part.nnz, np.int8), np.int8(0)) for part in (first, second)]
-        total = compress(total, ~small | (ops.united(ones[0], ones[1], "sum").values == 1))
-    return wrap(total)
+        raise ValueError(
+            f"{name}: the fill values must be zero, not {first.fill} and {second.fill}; use lx.{name}"
+        )
+    return first, reorder(second, first.order)
+
+
+def add(a: Any, b: Any, threshold: float = 0) -> SparseTensor:
+    """The entries of both. Where both have one they are added, and dropped if the sum is below ``threshold``."""
+    return wrap(ops.add(*_pair(a, b, "add"), threshold))
+
+
+def maximum(a: Any, b: Any) -> SparseTensor:
+    """``lx.maximum`` with an entry wherever either tensor has one, even if it comes out as zero."""
+    return wrap(ops.combine_union(np.maximum, *_pair(a, b, "maximum")))
+
+
+def minimum(a: Any, b: Any) -> SparseTensor:
+    """``lx.minimum`` with an entry wherever either tensor has one, even if it comes out as zero."""
+    return wrap(ops.combine_union(np.minimum, *_pair(a, b, "minimum")))
+
+
+def slice(x: Any, start: Any, size: Any) -> SparseTensor:
+    """The box of ``size`` at the corner ``start``, cut short at the tensor's edges."""
+    entries = as_entries(x)
+    starts, sizes = [_size(each, "start") for each in start], [_size(each, "size") for each in size]
+    if not len(starts) == len(sizes) == entries.ndim:
+        raise ValueError(
+            f"slice: start {starts} and size {sizes} must each match the rank of shape {entries.shape}"
+        )
+    stops = list(map(builtins.min, map(operator.add, starts, sizes), entries.shape))
+    return wrap(crop(entries, list(map(builtins.min, starts, stops)), stops))
+
+
+def split(x: Any, num_split: int, axis: int) -> list[SparseTensor]:
+    """Cut an axis into parts that are not empty, the first of them longer by one if the cut is uneven."""
+    entries = as_entries(x)
+    axis = one_axis(axis, entries.ndim)
+    if not 1 <= operator.index(num_split) <= entries.shape[axis]:
+        raise ValueError(
+            f"split: num_split must be from 1 to the extent, {entries.shape[axis]}, not {num_split}"
+        )
+    return np.array_split(wrap(entries), num_split, axis)  # type: ignore[return-value]
 
 
 def _for_each_entry(entries: Entries, items: Any, name: str) -> NDArray[Any]:
@@ -148,7 +184,9 @@ def reset_shape(x: Any, new_shape: Any = None) -> SparseTensor:
         if len(shape) != entries.ndim:
             raise ValueError(f"reset_shape: the shapes {entries.shape} and {shape} differ in rank")
         if any(map(operator.lt, shape, entries.shape)):
-            raise ValueError(f"reset_shape: {shape} has an extent below that of {entries.shape}; to crop, slice")
+            raise ValueError(
+                f"reset_shape: {shape} has an extent below that of {entries.shape}; to crop, slice"
+            )
     return wrap(ops.resized(entries, shape))
 
 
@@ -204,11 +242,15 @@ def bincount(
     """
     entries = as_entries(x)
     if axis not in (None, 0, -1):
-        raise ValueError(f"bincount: axis must be 0, for all values together, or -1, for each row; not {axis}")
+        raise ValueError(
+            f"bincount: axis must be 0, for all values together, or -1, for each row; not {axis}"
+        )
     if weights is not None and binary_output:
         raise ValueError("bincount takes weights or binary_output, not both")
     extent = builtins.max(_top_id(entries.values, "bincount: the values"), _size(minlength or 0, "minlength"))
-    terms = np.ones(entries.nnz, np.int64) if weights is None else _for_each_entry(entries, weights, "weights")
+    terms = (
+        np.ones(entries.nnz, np.int64) if weights is None else _for_each_entry(entries, weights, "weights")
+    )
     dtype = np.add.reduce(terms[:0]).dtype
     if maxlength is not None:
         extent = _size(maxlength, "maxlength")
@@ -220,7 +262,9 @@ def bincount(
     return wrap(counts.with_values(counts.values.astype(dtype, copy=False), dtype.type(0)))
 
 
-def _segments(data: Any, indices: Any, segment_ids: Any, num_segments: int | None, divisor: Any) -> NDArray[Any]:
+def _segments(
+    data: Any, indices: Any, segment_ids: Any, num_segments: int | None, divisor: Any
+) -> NDArray[Any]:
     """A sparse matrix that counts each row of the data in each segment, times the data."""
     data = as_operand(data)
     if isinstance(data, Entries):
@@ -236,12 +280,16 @@ def _segments(data: Any, indices: Any, segment_ids: Any, num_segments: int | Non
     segments = builtins.max(_top_id(ids, "segment_ids", segments), segments or 0)
     if (falls := ids[1:] < ids[:-1]).any():
         at = int(falls.argmax())
-        raise ValueError(f"segment_ids must not decrease, but {ids[at + 1]} follows {ids[at]}; sort them first")
+        raise ValueError(
+            f"segment_ids must not decrease, but {ids[at + 1]} follows {ids[at]}; sort them first"
+        )
     dtype = data.dtype.newbyteorder("=") if divisor is None or is_inexact(data.dtype) else np.dtype(float)
     dtype = np.dtype(np.int64) if dtype.kind == "b" else dtype
     wide = np.result_type(dtype, np.float32) if is_inexact(dtype) else dtype
     width = math.prod(data.shape[1:])
-    require_memory(segments * width * wide.itemsize, f"{segments} dense segments", "number the segments closely")
+    require_memory(
+        segments * width * wide.itemsize, f"{segments} dense segments", "number the segments closely"
+    )
     picks = from_coords([ids, indices], np.ones(len(ids), wide), (segments, len(data)))
     totals = np.asarray(wrap(picks) @ data.reshape(len(data), width).astype(wide, copy=False))
     if divisor is not None:
@@ -270,6 +318,8 @@ def segment_mean(data: Any, indices: Any, segment_ids: Any, num_segments: int | 
     return _segments(data, indices, segment_ids, num_segments, np.positive)
 
 
-def segment_sqrt_n(data: Any, indices: Any, segment_ids: Any, num_segments: int | None = None) -> NDArray[Any]:
+def segment_sqrt_n(
+    data: Any, indices: Any, segment_ids: Any, num_segments: int | None = None
+) -> NDArray[Any]:
     """``segment_sum``, divided by the square root of the number of terms. An empty segment gives 0."""
     return _segments(data, indices, segment_ids, num_segments, np.sqrt)
