@@ -129,6 +129,11 @@ def join_cells(data: Bytes, starts: Ints, stops: Ints, joined: Bytes, offsets: I
 
 
 @inline
+def _short_word(data: Bytes, at: int, length: Any) -> Any:
+    return load_word(data, at) & ~(np.int64(-1) << (8 * length))
+
+
+@inline
 def _word(data: Bytes, at: int, length: int) -> Any:
     """The ``length`` bytes from ``at``, but at least none and at most eight, as an int64."""
     if at + 8 <= len(data):
@@ -173,14 +178,31 @@ def number_texts(
     table of codes, or -1; its size is a power of two above ``len(keys)``. Returns the next row and code.
     """
     mask = len(slots) - 1
-    for i in range(row, len(starts)):
-        start = np.int64(starts[i])
-        length = np.int64(stops[i]) - start
-        first, second = _word(data, start, length), _word(data, start + 8, length - 8)
-        state = _mix(np.int64(seed) + length, first) ^ second
-        for step in range(16, length, 8):
-            state = _mix(state, np.int64(0)) ^ _word(data, start + step, length - step)
-        slot = ((state * _ODD) >> 32) & mask
+    shift = 64 - count_bits(mask)  # Only the top bits of a product depend on every bit of its factors.
+    i = row
+    while i < len(starts):
+        # Short cells that were seen before are most of the work, and get a loop that does nothing else.
+        while i < len(starts) and stops[i] - starts[i] < 8 and starts[i] < len(data) - 8:
+            length = np.int64(stops[i] - starts[i])
+            first = _short_word(data, starts[i], length)
+            code = slots[(_mix(seed, first) * _ODD >> shift) & mask]
+            if code < 0 or keys[code, 0] != first or keys[code, 2] != length:
+                break
+            codes[i] = code
+            i += 1
+        if i == len(starts):
+            break
+        start, length = np.int64(starts[i]), np.int64(stops[i] - starts[i])
+        first, second = _word(data, start, length), np.int64(0)
+        state = _mix(seed, first)
+        if length > 8:
+            second = _word(data, start + 8, length - 8)
+            state = _mix(state + length, second)
+            step = 16
+            while step < length:
+                state = _mix(state, _word(data, start + step, length - step))
+                step += 8
+        slot = (state * _ODD >> shift) & mask
         while True:
             code = slots[slot]
             if code < 0:
@@ -199,6 +221,7 @@ def number_texts(
                 codes[i] = code
                 break
             slot = (slot + 1) & mask
+        i += 1
     return len(starts), count
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.kernels import index_type
 from lexten.tensor import SparseTensor, wrap
 
 AGGREGATES = ("sum", "count", "mean", "min", "max")
@@ -23,10 +24,11 @@ def _combine(codes: Codes, values: NDArray[Any], shape: tuple[int, ...], how: st
     totals, seen = np.full(cells, fill, values.dtype), np.zeros(cells, bool)
     for start in range(0, values.size, ROWS_PER_PASS):
         rows = slice(start, start + ROWS_PER_PASS)
-        flat = codes[0][rows].astype(np.intp)
+        flat = codes[0][rows].astype(index_type(cells))
         for column, extent in zip(codes[1:], shape[1:], strict=True):
             flat *= extent
             flat += column[rows]
+        flat = flat.astype(np.intp, copy=False)
         ufunc.at(totals, flat, values[rows])
         seen[flat] = True
     flat = np.flatnonzero(seen)

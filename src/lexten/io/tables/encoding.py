@@ -46,7 +46,7 @@ class TextCoder:
     """Numbers texts in order of first sight, for one thread. It is several times as quick as Arrow's encoder."""
 
     def __init__(self) -> None:
-        self._clear(1 << 8, 1 << 12)
+        self._clear(1 << 10, 1 << 14)
 
     def _clear(self, room: int, size: int) -> None:
         self.count = 0

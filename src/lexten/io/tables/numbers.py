@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexten.io.tables.encoding import text_buffers
 from lexten.kernels import parallel_map
 
-NO_VALUE = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+NO_VALUE = pa.array(["", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"])
 TRIAL_CELLS = 64  # A cast that fails is slow, as it goes on to the end, so it is tried on a few cells first.
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -43,10 +44,24 @@ def _cast(cells: pa.Array) -> pa.Array | None:
 def without_blanks(cells: Any, na: tuple[str, ...]) -> Any:
     """Trim cells, and make null those that say that there is no value."""
     cells = pc.utf8_trim_whitespace(cells)
-    absent = pc.is_in(pc.ascii_lower(cells), pa.array(NO_VALUE))
+    absent = pc.is_in(pc.ascii_lower(cells), NO_VALUE)
     if na:
         absent = pc.or_(absent, pc.is_in(cells, pa.array(na)))
     return pc.if_else(absent, None, cells)
+
+
+def _without_words(cells: pa.Array) -> pa.Array:
+    """Null the cells that say that there is no value, looking only at those that do not end in a digit."""
+    data, offsets = text_buffers(cells)
+    if cells.null_count or cells.offset or not data.size:
+        return without_blanks(cells, ())
+    suspects = np.flatnonzero((data.take(offsets[1:] - 1) - ord("0") > 9) | (offsets[1:] == offsets[:-1]))
+    if not suspects.size:
+        return cells
+    valid = np.ones(len(cells), bool)
+    valid[suspects] = without_blanks(cells.take(suspects), ()).is_valid().to_numpy(zero_copy_only=False)
+    bitmap = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(cells.type, len(cells), [bitmap, *cells.buffers()[1:]])
 
 
 def _plain_signs(cells: pa.Array) -> pa.Array:
@@ -102,9 +117,7 @@ def _read_chunk(cells: pa.Array, decimal: str, na: tuple[str, ...]) -> pa.Array 
         return pc.replace_substring(cells, ",", ".") if decimal == "," else cells
 
     ungrouped = not _contains(cells, _OTHER_MARK[decimal])
-    numbers = _cast(with_point(cells)) if ungrouped and not na else None
-    # NaN means no value, and must not make floats of a column of integers.
-    if numbers is not None and not (pa.types.is_floating(numbers.type) and pc.is_nan(numbers).true_count):
+    if ungrouped and not na and (numbers := _cast(with_point(_without_words(cells)))) is not None:
         return numbers
     cells = without_blanks(cells, na)
     if ungrouped and (numbers := _cast(with_point(cells))) is not None:
