@@ -73,7 +73,7 @@ def main():
     parser.add_argument("--fill", type=float, nargs="+", default=[0, np.nan])
     parser.add_argument("--only", nargs="+", choices=CALLS, default=list(CALLS), metavar="NAME")
     parser.add_argument("--part", default="1/1", help="run one share of the rows, such as 2/4")
-    parser.add_argument("--seconds", type=float, default=0.05, help="time spent on each entrant")
+    parser.add_argument("--seconds", type=float, default=0.15, help="time spent on each entrant")
     options = parser.parse_args()
     part, parts = map(int, options.part.split("/"))
     np.seterr(all="ignore")
