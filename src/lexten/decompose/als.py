@@ -36,19 +36,19 @@ class AlternatingLeastSquares:
     def sweep(self) -> float:
         """Update each factor in turn, and return the fit."""
         for mode in range(len(self.factors)):
-            sums = self._target.mttkrp(self._conjugates, mode)
-            self._update(mode, sums)
+            overlaps = self._update(mode, self._target.mttkrp(self._conjugates, mode))
         if not self.norm:
             return 1.0
-        return fit_from(1 - 2 * self._inner_product(sums, mode) + self._squared_norm())
+        return fit_from(1 - 2 * self._inner_product(overlaps) + self._squared_norm())
 
-    def _inner_product(self, sums: Matrix, mode: int) -> float:
-        return float((tall.inner(sums, self.factors[mode]) @ self.weights).real) / (self.norm or 1)
+    def _inner_product(self, overlaps: NDArray[Any]) -> float:
+        return float((overlaps @ self.weights).real) / (self.norm or 1)
 
     def _squared_norm(self) -> float:
         return float((self.weights @ self.grams.prod(axis=0) @ self.weights).real)
 
-    def _update(self, mode: int, sums: Matrix) -> None:
+    def _update(self, mode: int, sums: Matrix) -> NDArray[Any]:
+        """Solve for one factor. Return the inner product of the tensor with each unweighted component."""
         others = self._others[mode]
         lengths = self._lengths[others].prod(axis=0)
         system = self.grams[others].prod(axis=0) / (lengths[:, None] * lengths)
@@ -58,16 +58,17 @@ class AlternatingLeastSquares:
             old_scale = self.weights * lengths / sizes
             if not self._warm:  # From a start that is too large, descent would empty the first columns.
                 self._warm = True
-                if (overlap := self._inner_product(sums, mode)) > 0:
+                if (overlap := self._inner_product(tall.measure(self.factors[mode], sums).overlaps)) > 0:
                     old_scale *= overlap / self._squared_norm()
             factor = tall.descend(system * sizes, sums, sums_scale, self.factors[mode], old_scale)
-            gram = tall.gram(factor)
+            factor, gram, overlaps = tall.measure(factor, sums)
         else:
             inverse = _inverse(system, float(np.finfo(sums.dtype).eps))
-            factor, gram = tall.multiply_with_gram(sums, sums_scale[:, None] * inverse / sizes)
+            factor, gram, overlaps = tall.multiply(sums, sums_scale[:, None] * inverse / sizes)
         self.weights = sizes / lengths
         self.factors[mode], self._conjugates[mode], self.grams[mode] = factor, factor.conj(), gram
         self._lengths[mode] = column_lengths(gram)
+        return overlaps
 
 
 def column_lengths(grams: NDArray[Any]) -> NDArray[np.float64]:

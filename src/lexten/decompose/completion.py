@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.contract.factors import FactorProducts
 from lexten.contract.factors.staging import Runs, cut_into_runs, staged_factor
 from lexten.decompose import tall
 from lexten.decompose.als import column_lengths
@@ -23,7 +24,9 @@ BATCH_ENTRIES = 32
 SYSTEM_ITEMS = 1 << 17  # Of the rows that are solved together; they stay in cache.
 MIN_RIDGE = 1e-13  # Of a system's trace, so that a row with fewer entries than the rank has an answer.
 ANNEALING = 0.7  # The share of the ridge that each sweep keeps at least, so that it cannot vanish too soon.
-FIRST_RIDGE = 0.05
+FIRST_ERROR = 0.3
+MIN_MEAN_SHARE = 0.05  # Of the values' squared norm. With more, a positive start is already near the data.
+POWER_SWEEPS = 10
 
 _DOUBLE = np.dtype(np.float64)  # Normal equations square the condition number.
 
@@ -32,10 +35,10 @@ class Completion:
     """Fits the stored values that are not NaN, over their ``norm``, as ``AlternatingLeastSquares`` fits every cell.
 
     A row with few entries would fit them by huge numbers that predict nothing. So each row is pulled toward zero,
-    by the mean squared error over the mean square of a factor's items: a pull that fades as the fit becomes exact.
+    by the mean squared error over the expected square of an item: a pull that fades as the fit becomes exact.
     """
 
-    def __init__(self, entries: Entries, factors: Sequence[Matrix], non_negative: bool) -> None:
+    def __init__(self, entries: Entries, factors: Sequence[Matrix], non_negative: bool, random: bool) -> None:
         if entries.dtype.kind == "c":
             raise TypeError("cp: stored_only=True needs real values")
         known = entries.with_values(entries.values.astype(_DOUBLE), np.float64(0))
@@ -47,16 +50,18 @@ class Completion:
         self._runs = [cut_into_runs(reorder(known, (mode,)), 1, known) for mode in range(known.ndim)]
         self._rows = [runs.coords([mode])[0] for mode, runs in enumerate(self._runs)]
         self._non_negative = non_negative
-        self._rank = factors[0].shape[1]
-        self._width, self._columns = lane_blocks(self._rank, _DOUBLE)
-        self._count, self._error = known.nnz, FIRST_RIDGE
-        # Items of one size in every factor, at which the model's values are about as large as the data's.
-        size = (self._rank**2 * known.nnz) ** (-0.5 / known.ndim)
-        self.factors = [
-            factor * (size / (np.linalg.norm(factor) / math.sqrt(factor.size) or 1)) for factor in factors
-        ]
-        self.factors = [factor.astype(_DOUBLE, copy=False) for factor in self.factors]
-        self.weights = np.ones(self._rank)
+        self._rank = rank = factors[0].shape[1]
+        self._width, self._columns = lane_blocks(rank, _DOUBLE)
+        # With far more unknowns than values, a stronger pull would empty the whole model.
+        self._most_error = known.nnz / (rank * sum(map(len, self._rows)))
+        self._count, self._error = known.nnz, min(FIRST_ERROR, self._most_error)
+        # Items of this size give the model values about as large as the data's.
+        self._size = (rank * known.nnz) ** (-0.5 / known.ndim)
+        factors = [factor.astype(_DOUBLE, copy=False) for factor in factors]
+        if random and not non_negative and known.values.sum() ** 2 < MIN_MEAN_SHARE * known.nnz:
+            factors = _toward_the_data(known, factors)
+        self.factors = [factor * (self._size / (math.sqrt(np.mean(factor**2)) or 1)) for factor in factors]
+        self.weights = np.ones(rank)
 
     @property
     def grams(self) -> NDArray[np.float64]:
@@ -64,20 +69,20 @@ class Completion:
 
     def sweep(self) -> float:
         """Update each factor in turn, and return the fit on the stored values."""
-        ridge = self._error / self._count / self._balance()
+        self._balance()
+        ridge = self._error / self._count / self._size**2
         for mode in range(len(self.factors)):
             explained = self._update(mode, ridge)
         error = float(self.norm > 0) - explained
-        self._error = min(self._error, max(error, self._error * ANNEALING))
+        self._error = min(max(error, self._error * ANNEALING), self._most_error)
         return fit_from(error)
 
-    def _balance(self) -> float:
-        """Give a component's columns one mean square, leaving the model as it is. Return the mean over components."""
+    def _balance(self) -> None:
+        """Give a component's columns one mean square, leaving the model as it is."""
         used = np.sqrt([[len(rows)] for rows in self._rows])
         sizes = column_lengths(self.grams) / used
         common = np.exp(np.log(sizes).mean(axis=0))
         self.factors = [factor * scale for factor, scale in zip(self.factors, common / sizes, strict=True)]
-        return float(np.mean(common**2))
 
     def _update(self, mode: int, ridge: float) -> float:
         """Solve for one factor, and return how much of the data's squared norm the model then explains."""
@@ -122,6 +127,17 @@ class Completion:
         )
         stacked = out.reshape(last - first, rank + 1, columns)
         return stacked[:, :rank, :rank], stacked[:, rank, :rank]
+
+
+def _toward_the_data(known: Entries, factors: list[Matrix]) -> list[Matrix]:
+    """Orthogonal power iteration, with zeros for the missing cells. Signed data is seldom fitted from random."""
+    products = FactorProducts(known, factors[0].shape[1], _DOUBLE)
+    current = {dim: factor - 0.5 for dim, factor in enumerate(factors)}
+    for _ in range(POWER_SWEEPS):
+        for mode, old in current.items():
+            basis = np.linalg.qr(products.mttkrp(current, mode)).Q
+            current[mode] = np.hstack([basis, old[:, basis.shape[1] :]])
+    return list(current.values())
 
 
 def _descend(systems: NDArray[Any], sums: Matrix, rows: Matrix) -> Matrix:

@@ -56,7 +56,7 @@ def tucker(
     ]
     check_shape(shape, ranks, dtype, "tucker")
     if init is None:
-        factors = random_factors(seed, shape, ranks, dtype, first_unused=True)
+        factors = random_factors(seed, shape, ranks, dtype)
     else:
         factors = given_factors(init, shape, ranks, dtype, "tucker")
     solver = _OrthogonalIteration(entries, factors)
@@ -76,12 +76,17 @@ class _OrthogonalIteration:
         self._others = [chain_order(entries.shape, (), set(modes) - {mode}) for mode in modes]
         rows = [extent if constant else min(extent, entries.nnz) for extent in entries.shape]
         require_memory(
-            2 * max(rows[mode] * math.prod(ranks) // ranks[mode] for mode in modes) * entries.dtype.itemsize,
+            2
+            * max(max(rows[mode], ranks[mode]) * math.prod(ranks) // ranks[mode] for mode in modes)
+            * entries.dtype.itemsize,
             f"tucker of shape {entries.shape} at rank {tuple(ranks)}",
             "lower the ranks, or use cp",
         )
         self._sorted = [reorder(sparse, (mode, *self._others[mode])) for mode in modes]
-        self.factors = [factors[0], *(_orthonormal(factor) for factor in factors[1:])]
+        self.factors = [
+            np.zeros((entries.shape[0], ranks[0]), entries.dtype),
+            *(_orthonormal(factor) for factor in factors[1:]),
+        ]
         self.core = np.zeros(ranks, entries.dtype)
 
     def sweep(self) -> float:
@@ -137,7 +142,7 @@ def _orthonormal(matrix: Matrix) -> Matrix:
 
 
 def _embedded(vectors: Matrix, rows: NDArray[np.int64], shape: tuple[int, ...]) -> Matrix:
-    """Put the vectors at their rows, each with its largest item positive. Unit vectors at other rows make up the rest."""
+    """Put the vectors at their rows, largest item positive. Unit vectors at other rows make up the rest."""
     factor = np.zeros(shape, vectors.dtype)
     found = vectors.shape[1]
     if found:

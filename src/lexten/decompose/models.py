@@ -91,7 +91,10 @@ class _Model:
         return tuple(self)[index]
 
     def _describe(self, rank: object) -> str:
-        return f"<{type(self).__name__}: shape={self.shape}, rank={rank}, fit={self.fit:.6f}, iterations={self.iterations}>"
+        return (
+            f"<{type(self).__name__}: shape={self.shape}, rank={rank}, fit={self.fit:.6f}, "
+            f"iterations={self.iterations}>"
+        )
 
 
 @dataclass(frozen=True, eq=False)

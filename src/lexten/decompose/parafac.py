@@ -59,7 +59,7 @@ def cp(
     factors = _start(entries.shape, rank, dtype, seed, init, non_negative, stored_only)
     solver: AlternatingLeastSquares | Completion
     if stored_only:
-        solver = Completion(entries, factors, non_negative)
+        solver = Completion(entries, factors, non_negative, random=init is None)
     else:
         solver = AlternatingLeastSquares(LocalTarget(entries, rank), factors, non_negative)
     del factors
@@ -81,7 +81,7 @@ def _start(
     if non_negative and dtype.kind == "c":
         raise TypeError("cp: non_negative=True needs real values")
     if init is None:
-        return random_factors(seed, shape, ranks, dtype, first_unused=not (non_negative or stored_only))
+        return random_factors(seed, shape, ranks, dtype, positive=non_negative or stored_only)
     factors = given_factors(init, shape, ranks, dtype, "cp")
     if non_negative and (negative := [mode for mode, factor in enumerate(factors) if factor.min() < 0]):
         raise ValueError(f"cp: non_negative=True, but factor {negative[0]} of init has a negative item")
@@ -104,7 +104,7 @@ def _standard_form(
     signs[np.abs(leaning).argmin(axis=0), np.arange(len(weights))] *= signs.prod(axis=0)
     falling = np.argsort(-weights, kind="stable")
     factors = [
-        tall.multiply(factor, np.diag(scale)[:, falling]).astype(dtype, copy=False)
+        np.ascontiguousarray(tall.multiply(factor, np.diag(scale)[:, falling]).factor, dtype)
         for factor, scale in zip(solver.factors, signs / lengths, strict=True)
     ]
     return weights[falling].astype(np.finfo(dtype).dtype), factors

@@ -49,13 +49,17 @@ def given_factors(
 
 
 def random_factors(
-    seed: Any, shape: tuple[int, ...], ranks: Sequence[int], dtype: np.dtype[Any], *, first_unused: bool
+    seed: Any, shape: tuple[int, ...], ranks: Sequence[int], dtype: np.dtype[Any], *, positive: bool = False
 ) -> list[Matrix]:
-    """Uniform in [0, 1). A first factor that will be solved for before it is read is left at zero."""
+    """Uniform in [0, 1) if ``positive``. Else centred on zero, and the first, which no sweep reads, has no rows."""
     rng, real = np.random.default_rng(seed), np.finfo(dtype).dtype
-    sizes = list(zip(shape, ranks, strict=True))
-    later = [rng.random(size, real).astype(dtype, copy=False) for size in sizes[1:]]
-    first = (
-        np.zeros(sizes[0], dtype) if first_unused else rng.random(sizes[0], real).astype(dtype, copy=False)
-    )
-    return [first, *later]
+    factors = []
+    for size in zip(shape, ranks, strict=True):
+        if positive or factors:
+            drawn = rng.random(size, real)
+            if not positive:
+                drawn -= 0.5
+            factors.append(drawn.astype(dtype, copy=False))
+        else:
+            factors.append(np.empty((0, size[1]), dtype))
+    return factors

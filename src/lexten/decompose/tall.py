@@ -1,100 +1,101 @@
-"""The dense steps on a factor, which has many rows and few columns."""
+"""The dense steps on a factor, which has many rows and few columns.
 
-from typing import Any
+Long factors go through our own loops. They take each block's Gram matrix while it is in cache, and wake none of
+BLAS's threads, which would then spin on the cores that the next pass over the entries needs.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.kernels import descent, parallel_map, spans
-from lexten.kernels.lanes import LINE_BYTES, MAX_LINES, Matrix, aligned_empty
+from lexten.contract.factors.staging import staged_factor
+from lexten.kernels import spans
+from lexten.kernels import tall as loops
+from lexten.kernels.lanes import LINE_BYTES, MAX_LINES, Matrix, aligned_empty, lane_blocks
+from lexten.kernels.settings import overrides
 
 # benchmarks/decompose.py
-MIN_ITEMS_PER_THREAD = 1 << 16
-BLOCK_PRODUCTS = 1 << 17  # BLAS keeps a product this small on the calling thread; its own would fight ours.
-MIN_BLOCK_ROWS = 16
-CACHED_ITEMS = 1 << 16
+MIN_PRODUCTS_FOR_LOOPS = 1 << 17  # Rows times the rank squared. BLAS keeps fewer on the calling thread.
+MIN_PRODUCTS_PER_THREAD = 1 << 20
+MAX_RANK_FOR_LOOPS = 256
 DESCENT_ROUNDS = 4
 
 
+class Measured(NamedTuple):
+    """A factor, ``factor.T @ factor.conj()``, and the inner product of each column with that of its source."""
+
+    factor: Matrix
+    gram: Matrix
+    overlaps: NDArray[Any]
+
+
 def gram(factor: Matrix) -> Matrix:
-    """``factor.T @ factor.conj()``, in double precision."""
-    return sum(parallel_map(lambda start, stop: _gram(factor[start:stop]), _spans(factor)))  # type: ignore[return-value]
+    return measure(factor, factor).gram
 
 
-def multiply(tall: Matrix, square: Matrix) -> Matrix:
-    """Return ``tall @ square``."""
-    out, square = _like(tall), square.astype(tall.dtype, copy=False)
-    parallel_map(lambda start, stop: _multiply(tall[start:stop], square, out[start:stop]), _spans(tall))
-    return out
+def measure(factor: Matrix, source: Matrix) -> Measured:
+    if _suits_loops(factor):
+        return _transform(source, np.empty((0, 0), factor.dtype), _widened(factor))
+    conjugate = factor.astype(np.promote_types(factor.dtype, np.float64), copy=False).conj()
+    return Measured(factor, conjugate.conj().T @ conjugate, np.einsum("ir,ir->r", source, conjugate))
 
 
-def multiply_with_gram(tall: Matrix, square: Matrix) -> tuple[Matrix, Matrix]:
-    """Return ``tall @ square`` and its ``gram``, which is taken while each piece is still in cache."""
-    out, square = _like(tall), square.astype(tall.dtype, copy=False)
-    step = max(CACHED_ITEMS // len(square), 1)
-
-    def share(start: int, stop: int) -> Any:
-        total: Any = 0
-        for first in range(start, stop, step):
-            piece = slice(first, min(first + step, stop))
-            _multiply(tall[piece], square, out[piece])
-            total = total + _gram(out[piece])
-        return total
-
-    return out, sum(parallel_map(share, _spans(tall)))  # type: ignore[return-value]
-
-
-def inner(a: Matrix, b: Matrix) -> NDArray[Any]:
-    """The inner product of each pair of columns, with ``b`` conjugated."""
-    return sum(  # type: ignore[return-value]
-        parallel_map(lambda start, stop: _gram(a[start:stop], b[start:stop]).diagonal(), _spans(a))
-    )
+def multiply(source: Matrix, square: Matrix) -> Measured:
+    """Make and measure the factor ``source @ square``."""
+    square = square.astype(source.dtype, copy=False)
+    if not _suits_loops(source):
+        return measure(source @ square, source)
+    return _transform(source, _widened(square, reads=square.size * len(source)), _room_like(source))
 
 
 def descend(system: Matrix, sums: Matrix, sums_scale: Any, old: Matrix, old_scale: Any) -> Matrix:
-    """Move ``old * old_scale`` toward the non-negative least-squares answer to ``x @ system = sums * sums_scale``."""
-    out, dtype = _like(sums), sums.dtype
+    """Move ``old * old_scale`` toward the non-negative answer to ``x @ system = sums * sums_scale``."""
+    out, dtype, rank = _room_like(sums), sums.dtype, len(system)
+    if out.shape[1] > rank:
+        out.fill(0)
     diagonal = system.diagonal()
     idle = diagonal == 0  # Such a column has no effect. It stays, so that its component can come back.
     divisor = np.where(idle, 1, diagonal)
     steps = -system / divisor[:, None]
     np.fill_diagonal(steps, idle)
     width = MAX_LINES * LINE_BYTES // dtype.itemsize
-    scaled = np.ascontiguousarray(sums), (sums_scale / divisor).astype(dtype), old, old_scale.astype(dtype)
+    scaled = _widened(sums), (sums_scale / divisor).astype(dtype), _widened(old), old_scale.astype(dtype)
     tasks = []
-    for part in _spans(sums):
-        turned = aligned_empty((2 * len(system), width), dtype)
+    for part in _spans(sums, DESCENT_ROUNDS):
+        turned = aligned_empty((2 * rank, width), dtype)
         turned.fill(0)
         tasks.append((*part, steps.astype(dtype), DESCENT_ROUNDS, *scaled, turned, out))
-    descent.descend(width).map(tasks)
-    return out
+    loops.descend(width).map(tasks)
+    return out[:, :rank]
 
 
-def _spans(tall: Matrix) -> list[tuple[int, int]]:
-    return spans(len(tall), max(MIN_ITEMS_PER_THREAD // tall.shape[1], 1))
+def _suits_loops(factor: Matrix) -> bool:
+    rows, rank = factor.shape
+    long = rows * rank * rank >= (overrides.get().grain or MIN_PRODUCTS_FOR_LOOPS)
+    return long and factor.dtype.kind == "f" and rank <= MAX_RANK_FOR_LOOPS
 
 
-def _like(tall: Matrix) -> Matrix:
-    return aligned_empty(tall.shape, tall.dtype)
+def _transform(source: Matrix, square: Matrix, out: Matrix) -> Measured:
+    rank, parts, widened = source.shape[1], _spans(source, 2), _widened(source)
+    sums = [np.zeros((rank + 1, rank)) for _ in parts]
+    loops.transform(lane_blocks(rank, source.dtype)[0]).map(
+        [
+            (*part, rank, widened, square, out, aligned_empty((rank + 1, out.shape[1]), out.dtype), own)
+            for part, own in zip(parts, sums, strict=True)
+        ]
+    )
+    total = sum(sums[1:], sums[0])
+    return Measured(out[:, :rank], total[:rank], total[rank])
 
 
-def _blocks(tall: Matrix) -> tuple[NDArray[Any], Matrix]:
-    """Views of the rows as a stack of equal blocks, and of those left over."""
-    rows = max(BLOCK_PRODUCTS // tall.shape[1] ** 2, MIN_BLOCK_ROWS)
-    whole = len(tall) // rows * rows
-    return tall[:whole].reshape(-1, rows, tall.shape[1]), tall[whole:]
+def _spans(factor: Matrix, products: int) -> list[tuple[int, int]]:
+    return spans(len(factor), max(MIN_PRODUCTS_PER_THREAD // (products * factor.shape[1] ** 2), 1))
 
 
-def _multiply(tall: Matrix, square: Matrix, out: Matrix) -> None:
-    for source, target in zip(_blocks(tall), _blocks(out), strict=True):
-        if len(source):
-            np.matmul(source, square, out=target)
+def _widened(factor: Matrix, reads: int = 0) -> Matrix:
+    return staged_factor(factor, lane_blocks(factor.shape[1], factor.dtype)[1], factor.dtype, reads)
 
 
-def _gram(a: Matrix, b: Matrix | None = None) -> Matrix:
-    double = np.promote_types(a.dtype, np.float64)
-    (blocks, rest), (other_blocks, other_rest) = _blocks(a), _blocks((a if b is None else b).conj())
-    total = (rest.T @ other_rest).astype(double, copy=False)
-    if len(blocks):
-        total += (blocks.mT @ other_blocks).sum(axis=0, dtype=double)
-    return total
+def _room_like(factor: Matrix) -> Matrix:
+    return aligned_empty((len(factor), lane_blocks(factor.shape[1], factor.dtype)[1]), factor.dtype)

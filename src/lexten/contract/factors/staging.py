@@ -98,13 +98,13 @@ def require_result(nbytes: int) -> None:
 
 
 def staged_factor(factor: Matrix, columns: int, dtype: DType, nnz: int) -> Matrix:
-    """The factor, C-contiguous in the working type and padded with zeros to ``columns``. Copied only if need be."""
+    """The factor, C-contiguous in the working type and widened to ``columns`` by any values. Copied only if need be."""
     rows, rank = factor.shape
     working = working_type(dtype)
-    if rank == columns and factor.dtype == dtype == working and factor.flags.c_contiguous:
+    if factor.dtype == dtype == working and (whole := _with_columns(factor, columns)) is not None:
         reread = nnz >= MIN_ENTRIES_TO_ALIGN and nnz >= MIN_READS_TO_ALIGN * rows
-        if not (reread and factor.ctypes.data % LINE_BYTES):
-            return factor
+        if not (reread and whole.ctypes.data % LINE_BYTES):
+            return whole
     staged = new_matrix(rows, columns, working, nnz)
 
     def copy(start: int, stop: int) -> None:
@@ -114,6 +114,19 @@ def staged_factor(factor: Matrix, columns: int, dtype: DType, nnz: int) -> Matri
 
     parallel_map(copy, spans(rows, max(MIN_COPIED_PER_THREAD // (columns or 1), 1)))
     return staged
+
+
+def _with_columns(matrix: Matrix, columns: int) -> Matrix | None:
+    """The C-contiguous matrix of this many columns whose first ones are ``matrix``, if it is a view of such."""
+    if matrix.shape[1] == columns:
+        return matrix if matrix.flags.c_contiguous else None
+    owner, row_bytes = matrix.base, columns * matrix.itemsize
+    if matrix.strides != (row_bytes, matrix.itemsize) or type(owner) is not np.ndarray:
+        return None
+    offset = matrix.ctypes.data - owner.ctypes.data
+    if not owner.flags.c_contiguous or not 0 <= offset <= owner.nbytes - len(matrix) * row_bytes:
+        return None
+    return np.ndarray((len(matrix), columns), matrix.dtype, owner, offset)
 
 
 def add_spares(
