@@ -5,12 +5,11 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from lexten.entries import Entries, prune
-from lexten.entries.merge import Merge, same_keys
+from lexten.entries import Entries, Keys, prune
+from lexten.entries.merge import Merge, same_keys, union
 from lexten.entries.search import values_at
 from lexten.kernels import is_computable
-from lexten.ops.elementwise.gather import gather, united
-from lexten.ops.elementwise.operation import Operation, evaluate
+from lexten.ops.elementwise.operation import Operation, Read, Values, evaluate, fill_column
 
 MIN_RATIO_TO_SEARCH = 16  # With this many times the entries on one side, looking up beats merging.
 
@@ -31,9 +30,33 @@ def apply_aligned(operation: Operation, operands: Sequence[Entries]) -> Entries:
         )
     if len(operands) == 2 and operation.threaded and first.nnz and operands[1].nnz:
         return _apply_to_pair(operation, *operands)
-    cells = united(operands)
-    fill = operation.fill(operands, occurs=cells.nnz < cells.size)
-    return evaluate(operation, cells.layout, cells.keys, fill, gather(operands, cells))
+    keys, read = _align(operands)
+    fill = operation.fill(operands, occurs=len(keys[0]) < first.size)
+    return evaluate(operation, first.layout, keys, fill, read)
+
+
+def _align(operands: Sequence[Entries]) -> tuple[Keys, Read]:
+    """The keys that any operand stores, and a reader of all operands' values there."""
+    keys, *columns = union(operands[0], operands[1])
+    rows: list[Any] = [None, None]  # Where each key is in a column that was made before more keys came.
+    for operand in operands[2:]:
+        count = len(keys[0])
+        keys, earlier, column = union(Entries(operand.layout, keys, np.arange(count), np.int64(-1)), operand)
+        if len(earlier) > count:
+            for place, each in enumerate(rows):
+                if each is None:
+                    columns[place] = np.concatenate([columns[place], fill_column(operands[place])])
+                rows[place] = earlier if each is None else np.append(each, -1).take(earlier)
+        columns.append(column)
+        rows.append(None)
+
+    def read(start: int, stop: int) -> list[Values]:
+        return [
+            column[start:stop] if each is None else column.take(each[start:stop])
+            for column, each in zip(columns, rows, strict=True)
+        ]
+
+    return keys, read
 
 
 def _apply_to_pair(operation: Operation, a: Entries, b: Entries) -> Entries:

@@ -8,6 +8,7 @@ from lexten.entries import Entries, KeyLayout, Keys, repack, to_dense
 from lexten.entries.merge import overlay, union
 from lexten.entries.pack import weighted_sums
 from lexten.entries.search import values_at
+from lexten.kernels import override
 from lexten.ops.elementwise.operation import Read, Values
 
 MAX_TABLE_CELLS_PER_ENTRY = 4  # Up to here, a sparse operand is quicker made dense than searched.
@@ -61,6 +62,10 @@ def _table_reader(table: Values, cells: Entries) -> Callable[[int, int], Values]
 
     def read(start: int, stop: int) -> Values:
         keys = tuple([word[start:stop] for word in cells.keys])
-        return flat.take(weighted_sums(keys, cells.layout, dims, strides), mode="clip")
+        with override(
+            threads=1 if stop - start < cells.nnz else None
+        ):  # Other threads have blocks of their own.
+            offsets = weighted_sums(keys, cells.layout, dims, strides)
+        return flat.take(offsets, mode="clip")
 
     return read

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, KeyLayout, Keys, compress
 from lexten.entries.values import check_dtype, differs
-from lexten.kernels import Span, override, parallel_map
+from lexten.kernels import Span, parallel_map
 from lexten.kernels.blocks import blocks
 
 Values = NDArray[Any]
@@ -98,13 +98,19 @@ def evaluate(
         keep = differs(values, fill_value)
         entries = Entries(layout, keys, values, fill_value)
         return entries if np.count_nonzero(keep) == count else compress(entries, keep)
-    values, keep = np.empty(count, fill.dtype), np.empty(count, bool)
+    values = np.empty(count, fill.dtype)
+    is_own_mask = fill.dtype == bool and not fill_value
+    keep = values if is_own_mask else np.empty(count, bool)
 
-    def run(start: int, stop: int) -> None:
+    def run(start: int, stop: int) -> int:
         block = values[start:stop]
-        with override(threads=1):  # The other threads have blocks of their own.
-            operation.write(read(start, stop), block)
-        keep[start:stop] = differs(block, fill_value)
+        operation.write(read(start, stop), block)
+        if not is_own_mask:
+            keep[start:stop] = differs(block, fill_value)
+        return int(np.count_nonzero(keep[start:stop]))
 
-    parallel_map(run, cuts)
-    return compress(Entries(layout, keys, values, fill_value), keep)
+    kept = sum(parallel_map(run, cuts))
+    if not kept:
+        return Entries(layout, layout.empty_keys(0), fill[:0].copy(), fill_value)
+    entries = Entries(layout, keys, values, fill_value)
+    return entries if kept == count else compress(entries, keep)

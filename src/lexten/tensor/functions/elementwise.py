@@ -140,25 +140,31 @@ def angle(z: Any, deg: bool = False) -> Any:
 @implements(np.isreal)
 def isreal(x: Any) -> Any:
     """Mark the cells whose imaginary part is zero."""
-    return wrap(call(np.isreal, (x,)))
+    return imag(x) == 0 if isinstance(x, SparseTensor) else np.isreal(x)
 
 
 @implements(np.iscomplex)
 def iscomplex(x: Any) -> Any:
     """Mark the cells whose imaginary part is not zero."""
-    return wrap(call(np.iscomplex, (x,)))
+    return imag(x) != 0 if isinstance(x, SparseTensor) else np.iscomplex(x)
+
+
+def _is_infinity(x: Any, test: Callable[[Any], Any], infinity: float, out: Any) -> Any:
+    if isinstance(x, SparseTensor) and x.dtype.kind == "f":
+        return call(np.equal, (x, infinity), out)  # One pass, where NumPy's test takes three.
+    return call(test, (x,), out)
 
 
 @implements(np.isposinf)
 def isposinf(x: Any, out: Any = None) -> Any:
     """Mark the cells that are positive infinity."""
-    return wrap(call(np.isposinf, (x,), out))
+    return wrap(_is_infinity(x, np.isposinf, np.inf, out))
 
 
 @implements(np.isneginf)
 def isneginf(x: Any, out: Any = None) -> Any:
     """Mark the cells that are negative infinity."""
-    return wrap(call(np.isneginf, (x,), out))
+    return wrap(_is_infinity(x, np.isneginf, -np.inf, out))
 
 
 @implements(np.nan_to_num)
