@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.entries import Entries, fold_runs, key_layout, pack, run_offsets, sort_keys
 from lexten.kernels import index_type
 from lexten.tensor import SparseTensor, wrap
 
@@ -16,10 +17,14 @@ ROWS_PER_PASS = 1 << 16  # Keeps the flat positions in cache.
 Codes = list[NDArray[Any]]
 
 
+def _is_crowded(shape: tuple[int, ...], rows: int) -> bool:
+    return 0 < math.prod(shape) <= MAX_CELLS_PER_ROW * rows
+
+
 def _combine(codes: Codes, values: NDArray[Any], shape: tuple[int, ...], how: str, fill: Any) -> SparseTensor:
-    cells = math.prod(shape)
-    if not 0 < cells <= MAX_CELLS_PER_ROW * values.size:
+    if not _is_crowded(shape, values.size):
         return SparseTensor(codes, values, shape, fill_value=fill, duplicates=how)
+    cells = math.prod(shape)
     ufunc = {"sum": np.add, "min": np.fmin, "max": np.fmax}[how]
     totals, seen = np.full(cells, fill, values.dtype), np.zeros(cells, bool)
     for start in range(0, values.size, ROWS_PER_PASS):
@@ -55,6 +60,21 @@ def _sum(codes: Codes, values: NDArray[Any], shape: tuple[int, ...]) -> SparseTe
     return total
 
 
+def _mean(codes: Codes, values: NDArray[Any], shape: tuple[int, ...], result_type: Any) -> SparseTensor:
+    layout = key_layout(shape)
+    if _is_crowded(shape, values.size):
+        sums = _combine(codes, values, shape, "sum", 0)._entries
+        keys, means = sums.keys, sums.values / aggregate(codes, None, shape, "count").data
+    else:  # One sort gives both the sums and the counts.
+        keys, values = sort_keys(pack(codes, layout), values)
+        offsets = run_offsets(keys)
+        keys = tuple([word.take(offsets[:-1]) for word in keys])
+        means = fold_runs(np.add, values, offsets)
+        del values
+        means /= np.diff(offsets)
+    return wrap(Entries(layout, keys, means.astype(result_type, copy=False), result_type("nan")))
+
+
 def aggregate(codes: Codes, values: NDArray[Any] | None, shape: tuple[int, ...], agg: str) -> SparseTensor:
     """Combine the values of rows with equal codes. No value is missing, and a count needs none."""
     if values is None or agg == "count":
@@ -68,10 +88,7 @@ def aggregate(codes: Codes, values: NDArray[Any] | None, shape: tuple[int, ...],
         return _sum(codes, values, shape)
     result_type = np.float32 if kind == "f" and values.itemsize < 8 else np.float64
     if agg == "mean":
-        # Sums in the real part and counts in the imaginary part need only one sort.
-        both = _combine(codes, np.add(values, 1j, dtype=np.complex128), shape, "sum", 0)._entries
-        means = (both.values.real / both.values.imag).astype(result_type, copy=False)
-        return wrap(both.with_values(means, result_type("nan")))
+        return _mean(codes, values.astype(np.float64, copy=False), shape, result_type)
     if kind in "iu" and _largest_magnitude(values) > 2**53:
         raise ValueError(
             f'from_table: agg="{agg}" gives floats, so that empty cells can be NaN, and they would round '

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lexten.io.tables.encoding import Encoded, TextCoder, joined_items
 from lexten.kernels import cells, get_num_threads, parallel_map
 
-BLOCK_BYTES = 1 << 20  # benchmarks/tables.py
+BLOCK_BYTES = 1 << 21  # benchmarks/tables.py
 MAX_LINES_IN_CELL = 100
 MAX_BLOCK_BYTES = 1 << 26
 
