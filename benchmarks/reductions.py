@@ -14,6 +14,7 @@ import sparse
 import lexten as lx
 from benchmarks.harness import measure, milliseconds, print_header, print_row
 from benchmarks.workloads import skewed_tensor
+from lexten.kernels import override
 
 SHAPES = {1000: (40, 50, 30), 1_000_000: (1000, 2000, 30)}
 SEVERAL_AXES = (
@@ -101,4 +102,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with override(jit="always"):  # Small calls get there by themselves, after some tens of milliseconds.
+        main()

@@ -1,6 +1,6 @@
-"""Loops that reduce entries without listing their runs: along sorted keys, or into a dense table.
+"""Loops that reduce entries: along sorted keys, or into a dense table.
 
-Each starts from the operation's identity, in the type of the array that holds it, which may be wider than the
+Each fold starts from the operation's identity, in the type of the array that holds it, which may be wider than the
 values'. ``counts``, unless it is None, gets the number of entries behind each total.
 """
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from lexten.kernels.keys import BLOCK, Ints, Keys, Values, repack_block
 from lexten.kernels.markers import inline
+from lexten.kernels.primitives import choose
 from lexten.kernels.runs import starts_run
 from lexten.kernels.runtime import Kernel, kernel
 
@@ -24,8 +25,16 @@ def _next_run(keys: Keys, shift: int, i: int) -> int:
     return i
 
 
+@inline
+def _write_prefix(keys: Keys, shift: int, i: int, out_keys: Keys, at: int) -> None:
+    last = len(keys) - 1
+    for word in range(last):
+        out_keys[word][at] = keys[word][i]
+    out_keys[last][at] = keys[last][i] >> shift
+
+
 @cache
-def fold_sorted(combine: Callable[[Any, Any], Any]) -> Kernel:
+def fold_sorted(combine: Callable[[Any, Any], Any], short_runs: bool) -> Kernel:
     @kernel
     def fold(
         start: int,
@@ -41,23 +50,34 @@ def fold_sorted(combine: Callable[[Any, Any], Any]) -> Kernel:
     ) -> int:
         """Write the prefix and total of each run that starts in the span from ``at`` on, and return the end.
 
-        ``slots[0]`` is the running total and ``slots[1]`` the identity. Picking one by index takes no branch,
-        where a choice between two floats would.
+        ``slots[1]`` is the identity. For short runs, whose ends no processor can predict, the total is kept in
+        ``slots[0]``: picking a slot takes no branch, where a choice between two floats would.
         """
-        start, stop = _next_run(keys, shift, start), _next_run(keys, shift, stop)
-        last, count, fresh = len(keys) - 1, np.int64(0), np.int64(1)
-        at -= 1
-        for i in range(start, stop):
-            at += int(fresh)
-            out[at] = slots[0] = combine(slots[fresh], values[i])
-            for word in range(last):
-                out_keys[word][at] = keys[word][i]
-            out_keys[last][at] = keys[last][i] >> shift
+        i, stop = _next_run(keys, shift, start), _next_run(keys, shift, stop)
+        if short_runs:
+            count, fresh, first = np.int64(0), np.int64(1), i
+            at -= 1
+            for i in range(first, stop):
+                at += int(fresh)
+                out[at] = slots[0] = combine(slots[fresh], values[i])
+                _write_prefix(keys, shift, i, out_keys, at)
+                if counts is not None:
+                    counts[at] = count = (count & (fresh - 1)) + 1
+                if i + 1 < stop:
+                    fresh = np.int64(starts_run(keys, shift, i + 1))
+            return at + 1
+        while i < stop:
+            first, total = i, combine(slots[1], values[i])
+            i += 1
+            while i < stop and not starts_run(keys, shift, i):
+                total = combine(total, values[i])
+                i += 1
+            out[at] = total
+            _write_prefix(keys, shift, first, out_keys, at)
             if counts is not None:
-                counts[at] = count = (count & (fresh - 1)) + 1
-            if i + 1 < stop:
-                fresh = np.int64(starts_run(keys, shift, i + 1))
-        return at + 1
+                counts[at] = i - first
+            at += 1
+        return at
 
     return fold
 
@@ -87,3 +107,36 @@ def fold_table(combine: Callable[[Any, Any], Any]) -> Kernel:
                     counts[cell] += 1
 
     return fold
+
+
+@cache
+def locate_extremes(largest: bool) -> Kernel:
+    @inline
+    def beats(value: Any, other: Any) -> Any:
+        """As in NumPy, NaN beats any number."""
+        return (not (value <= other if largest else value >= other)) & (other == other)
+
+    @kernel
+    def locate(
+        start: int,
+        stop: int,
+        keys: Ints,
+        mask: int,
+        extent: int,
+        values: Values,
+        fill: Any,
+        offsets: Ints,
+        out: Ints,
+    ) -> None:
+        """Write the coordinate, ``key & mask``, of each run's first best cell, which may be an unstored one."""
+        for run in range(start, stop):
+            first, end = offsets[run], offsets[run + 1]
+            best, found, gap = values[first], keys[first] & mask, np.int64(0)
+            for i in range(first, end):
+                place, better = keys[i] & mask, beats(values[i], best)
+                best, found = choose(better, values[i], best), choose(better, place, found)
+                gap += place == gap
+            gap_wins = beats(fill, best) | ((not beats(best, fill)) & (gap < found))
+            out[run] = choose(gap_wins & (gap < extent), gap, found)
+
+    return locate

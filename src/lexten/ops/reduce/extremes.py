@@ -1,6 +1,7 @@
 """Where the largest or smallest cell of each lane is."""
 
 from bisect import bisect_left
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, row_major
 from lexten.entries.layout import as_axes
-from lexten.entries.runs import reduce_runs, spread_runs
-from lexten.ops.reduce.lanes import group_lanes, last_coordinates, with_axis_last
-from lexten.ops.reduce.moments import has_nan, replace_nan
+from lexten.entries.runs import run_spans
+from lexten.kernels import is_computable
+from lexten.kernels.reduce import locate_extremes
+from lexten.ops.reduce.lanes import group_lanes, with_axis_last
+from lexten.ops.reduce.moments import has_nan, replace_nan, some_cell_is_nan
 from lexten.ops.reduce.plan import Reduced, plan_reduction
 from lexten.ops.reduce.ufuncs import reduce
 
@@ -26,50 +29,48 @@ def arg_extreme(entries: Entries, largest: bool, axis: Any, keepdims: Any, skip_
             f"the shape is {entries.shape} and the axis {axis}"
         )
     if skip_nan and has_nan(entries):
-        if plan.lanes and has_all_nan_lane(entries, axis):
+        if plan.lanes and _has_all_nan_lane(entries, axis):
             raise ValueError("All-NaN slice encountered")
         entries = replace_nan(entries, -np.inf if largest else np.inf)
     if plan.lanes == 1:
         return Reduced.constant(plan, np.intp(_flat_extreme(entries, largest))).entries(plan)
     entries = with_axis_last(entries, axis)
     plan = plan_reduction(entries, axis, keepdims)
-    lanes, places = group_lanes(entries, plan), last_coordinates(entries)
-    values, offsets = lanes.values, lanes.offsets
-    values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    with np.errstate(invalid="ignore"):
-        best = reduce_runs(np.maximum if largest else np.minimum, values, offsets)
-    hits = (values == spread_runs(best, offsets)) | (values != values)
-    found = reduce_runs(np.minimum, np.where(hits, places, plan.extent), offsets)
-    # The entries before a lane's first gap are those whose coordinate is their number in the lane.
-    unbroken = places == spread_runs(np.zeros(len(best), np.int64), offsets, 1)
-    gaps = reduce_runs(np.add, unbroken, offsets, places.dtype)
-    found = np.where(_gap_wins(best, found, entries.fill, gaps, largest) & (gaps < plan.extent), gaps, found)
+    lanes, (values, fill) = group_lanes(entries, plan), _comparable(entries)
+    found, mask = np.empty(len(lanes.offsets) - 1, np.int64), entries.layout.fields[axis].mask
+    locate_extremes(largest).over(
+        run_spans(lanes.offsets), entries.keys[-1], mask, plan.extent, values, fill, lanes.offsets, found
+    )
     return Reduced(lanes.keys, found, np.int64(0)).entries(plan, np.dtype(np.intp))
 
 
-def has_all_nan_lane(entries: Entries, axis: Any) -> bool:
-    lanes = reduce(
-        entries.with_values(np.isnan(entries.values), np.isnan(entries.fill)), np.logical_and, axis
-    )
-    return bool(lanes.values.any() or (lanes.fill and lanes.nnz < lanes.size))
+def _comparable(entries: Entries) -> tuple[NDArray[Any], Any]:
+    """The values and the fill value, or stand-ins that compare alike, in a type that kernels can compare."""
+    dtype = entries.dtype.newbyteorder("=")
+    if not is_computable(dtype) and np.can_cast(dtype, np.float32):
+        dtype = np.dtype(np.float32)
+    if is_computable(dtype) and dtype.kind != "c":
+        return entries.values.astype(dtype, copy=False), entries.fill.astype(dtype)
+    cells = np.append(entries.values, entries.fill)
+    ranks = np.where(cells == cells, np.unique(cells, return_inverse=True)[1], np.nan)
+    return ranks[:-1], ranks[-1]
 
 
-def _gap_wins(best: Any, found: Any, fill: Any, gap: Any, largest: bool) -> NDArray[np.bool_]:
-    if fill != fill:
-        return (best == best) | (gap < found)
-    with np.errstate(invalid="ignore"):
-        return (fill > best if largest else fill < best) | ((fill == best) & (gap < found))
+def _has_all_nan_lane(entries: Entries, axis: Any) -> bool:
+    return some_cell_is_nan(reduce(entries, np.fmax, axis))
 
 
 def _flat_extreme(entries: Entries, largest: bool) -> int:
     if not entries.nnz:
         return 0
     entries = row_major(entries)
-    at = int(entries.values.argmax() if largest else entries.values.argmin())
+    pick = np.ndarray.argmax if largest else np.ndarray.argmin
+    at = int(pick(entries.values))
     found = flat_position(entries, at)
     if entries.nnz < entries.size:
         gap = first_gap(entries)
-        found = gap if _gap_wins(entries.values[at], found, entries.fill, gap, largest) else found
+        rivals = sorted([(found, entries.values[at]), (gap, entries.fill)], key=itemgetter(0))
+        found = rivals[pick(np.array([value for _, value in rivals]))][0]
     if found >= 2**63:
         raise OverflowError(
             f"the flat position {found} in shape {entries.shape} does not fit 64 bits; "

@@ -24,6 +24,7 @@ from lexten.ops.reduce.plan import Plan
 # Tables may have this many cells in all, and so many more for each entry. benchmarks/reductions.py
 FREE_TABLE_CELLS = 1 << 15
 TABLE_CELLS_PER_ENTRY = 3
+MAX_UNPREDICTABLE_RUN = 6  # Below this mean length, a loop with no branch is the quicker.
 
 _SLOTS = 24  # Two are used. The rest keep threads off each other's cache lines.
 
@@ -51,7 +52,9 @@ def fold_lanes(
     if plan.lanes == 1:
         return _fold_all(combine, values, dtype)
     if has_loop(combine, dtype):
-        if plan.prefix:
+        if plan.prefix and plan.lanes * MIN_LONG_RUN <= len(values):
+            folded = None
+        elif plan.prefix:
             words, shift = plan.prefix
             folded = _fold_sorted(entries.keys[:words], shift, combine, values, dtype, counted)
         elif plan.key_range and plan.key_range <= _most_cells(len(values)):
@@ -86,9 +89,7 @@ def _most_cells(entries: int) -> int:
 def _fold_all(combine: np.ufunc, values: NDArray[Any], dtype: np.dtype[Any]) -> Folded:
     tasks = [(values[start:stop], 0, dtype.type, None, True) for start, stop in spans(len(values), 1 << 18)]
     totals = parallel_map(combine.reduce, tasks)
-    total = (
-        totals[0] if len(totals) == 1 else combine.reduce(np.concatenate(totals), 0, dtype.type, None, True)
-    )
+    total = combine.reduce(np.concatenate(totals), 0, dtype.type, keepdims=True) if totals[1:] else totals[0]
     return Folded((np.zeros(1, np.int64),), total, np.array([len(values)]))
 
 
@@ -116,7 +117,7 @@ def _fold_sorted(
         slots = np.empty(_SLOTS, dtype)
         slots[1] = identity_of(combine, dtype)
         tasks.append((start, stop, at, slots, keys, shift, values, out_keys, out, counts))
-    end = loops.fold_sorted(combine).map(tasks)[-1]
+    end = loops.fold_sorted(combine, ends[-1] * MAX_UNPREDICTABLE_RUN > len(values)).map(tasks)[-1]
     if end == ends[-1]:
         return Folded(out_keys, out, counts)
     trimmed = tuple([word[:end].copy() for word in out_keys])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, Keys, reorder, run_offsets, sort_keys
 from lexten.entries.pack import apply_moves
-from lexten.entries.runs import Offsets, run_lengths
+from lexten.entries.runs import MIN_LONG_RUN, Offsets, run_lengths
 from lexten.ops.reduce.plan import Plan
 
 
@@ -27,11 +27,20 @@ def group_lanes(entries: Entries, plan: Plan, values: NDArray[Any] | None = None
     """Group the entries' values, or others in their place. Within a lane they keep their stored order."""
     values = entries.values if values is None else values
     if plan.prefix:
-        offsets = run_offsets(entries.keys, plan.prefix)
+        offsets = _find_runs(entries.keys, plan.prefix, plan.key_range)
         return Lanes(apply_moves(first_keys(entries.keys, offsets), plan.moves), offsets, values)
     keys, values = sort_keys(entries.keys, values, plan.moves)
     offsets = run_offsets(keys)
     return Lanes(first_keys(keys, offsets), offsets, values)
+
+
+def _find_runs(keys: Keys, prefix: tuple[int, int], key_range: int | None) -> Offsets:
+    """Where there can be only a few runs, search for each instead of reading every key."""
+    words, shift = prefix
+    if words > 1 or not key_range or key_range * MIN_LONG_RUN > len(keys[0]):
+        return run_offsets(keys, prefix)
+    offsets = np.append(keys[0].searchsorted(np.arange(key_range) << shift), len(keys[0]))
+    return offsets[np.append(run_lengths(offsets) > 0, True)]
 
 
 def first_keys(keys: Keys, offsets: Offsets) -> Keys:

@@ -44,7 +44,7 @@ def replace_nan(entries: Entries, replacement: Any) -> Entries:
     return entries.with_values(values, fill if fill == fill else replacement)
 
 
-def _mean_dtype(entries: Entries, asked: Any) -> np.dtype[Any]:
+def mean_dtype(entries: Entries, asked: Any) -> np.dtype[Any]:
     if asked is None and entries.dtype.kind in "biu":
         return _FLOAT
     return reduced_dtype(np.add, entries.dtype, asked if asked is None else np.dtype(asked))
@@ -56,7 +56,7 @@ def _undefined(plan: Plan, dtype: np.dtype[Any], message: str) -> Entries:
 
 
 def mean(entries: Entries, axis: Any, dtype: Any, keepdims: Any, skip_nan: bool = False) -> Entries:
-    plan, dtype = plan_reduction(entries, axis, keepdims), _mean_dtype(entries, dtype)
+    plan, dtype = plan_reduction(entries, axis, keepdims), mean_dtype(entries, dtype)
     if not plan.extent:
         return _undefined(plan, dtype, "Mean of empty slice")
     if skip_nan and has_nan(entries):
@@ -126,7 +126,7 @@ def variance(
     """The variance or its root, from the deviations about each lane's mean: far from zero, squares would cancel."""
     if entries.dtype.kind in "mM":
         raise TypeError(f"values of type {entries.dtype} have no variance; convert them with astype")
-    plan, result = plan_reduction(entries, axis, keepdims), _mean_dtype(entries, dtype)
+    plan, result = plan_reduction(entries, axis, keepdims), mean_dtype(entries, dtype)
     if dtype is None and result.kind == "c":
         result = np.empty(0, result).real.dtype
     if not plan.extent:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, key_layout, prune, repack
 from lexten.entries.runs import reduce_runs, sort_runs
+from lexten.ops.reduce.fold import fold_lanes
 from lexten.ops.reduce.lanes import group_lanes
-from lexten.ops.reduce.moments import mean, some_lane, warn
+from lexten.ops.reduce.moments import mean, mean_dtype, some_lane, warn
 from lexten.ops.reduce.plan import Plan, Reduced, plan_reduction
 from lexten.ops.reduce.ufuncs import widened
 
@@ -74,13 +75,25 @@ def median(entries: Entries, axis: Any, keepdims: Any, skip_nan: bool = False) -
     plan = plan_reduction(entries, axis, keepdims)
     if not plan.extent:
         return mean(entries, axis, None, keepdims)
-    dtype = np.empty(1, entries.dtype)[:0].sum().dtype if entries.dtype.kind not in "biu" else np.dtype(float)
+    dtype = mean_dtype(entries, None)
     with np.errstate(invalid="ignore"):
-        ranked, wide = _Ranked(entries, plan, skip_nan), widened(dtype)
-        lower = ranked.at((ranked.cells - 1) >> 1).astype(wide, copy=False)
+        ranked, wide = _Ranked(_deciding_lanes(entries, plan, skip_nan), plan, skip_nan), widened(dtype)
+        middle = ranked.at((ranked.cells - 1) >> 1).astype(wide, copy=False)
         upper = ranked.at(ranked.cells >> 1).astype(wide, copy=False)
-        middle = np.divide(np.add(lower, upper, where=lower != upper, out=upper.copy()), 2)
-    return Reduced.fill_last(ranked.lanes.keys, np.where(lower == upper, lower, middle)).entries(plan, dtype)
+        apart = (middle != upper).nonzero()[0]
+        middle[apart] = (middle[apart] + upper[apart]) / 2
+    return Reduced.fill_last(ranked.lanes.keys, middle).entries(plan, dtype)
+
+
+def _deciding_lanes(entries: Entries, plan: Plan, skip_nan: bool) -> Entries:
+    """No entries at all if the fill value is the median of every lane, as it is in most sparse tensors."""
+    if (entries.fill != entries.fill and skip_nan) or (entries.values != entries.values).any():
+        return entries
+    fullest = entries.nnz
+    if 2 * fullest >= plan.extent and (plan.prefix or plan.lanes <= entries.nnz):  # Counting needs no sort.
+        marks = np.ones(entries.nnz, bool)
+        fullest = int(fold_lanes(entries, plan, np.add, marks, _INT, counted=False).totals.max(initial=0))
+    return entries if 2 * fullest >= plan.extent else entries.between(0, 0)
 
 
 def quantile(

@@ -211,7 +211,7 @@ def _aligned_weights(x: SparseTensor, axis: Any, weights: SparseTensor) -> Any:
     if weights.shape != tuple([x.shape[dim] for dim in axes]):
         raise ValueError(f"weights of shape {weights.shape} do not match axes {axes} of shape {x.shape}")
     shape = [extent if dim in axes else 1 for dim, extent in enumerate(x.shape)]
-    return np.reshape(weights.transpose(np.argsort(axes)), shape)  # type: ignore[call-overload]
+    return np.reshape(weights.transpose(np.argsort(axes)), shape)
 
 
 @implements(np.median)

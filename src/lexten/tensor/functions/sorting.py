@@ -1,7 +1,7 @@
 """Scans, differences, sorts, searches and sets."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -189,7 +189,8 @@ def sort(
     """
     check_sort_options(kind, order, stable)
     x = as_tensor(x)
-    return wrap(sorts.sort(*x._along(axis if axis is None else one_axis(axis, x.ndim)), descending))
+    entries, axis = x._along(axis if axis is None else one_axis(axis, x.ndim))
+    return wrap(sorts.sort(entries, axis, descending))
 
 
 @implements(np.argsort)
@@ -217,7 +218,7 @@ def _map_cells(function: Any, operand: Any) -> Any:
 
 
 @implements(np.searchsorted)
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Any:
+def searchsorted(x1: Any, x2: Any, /, side: Literal["left", "right"] = "left", sorter: Any = None) -> Any:
     """Where each value of ``x2`` would go in the sorted vector ``x1``. The result is sparse if ``x2`` is."""
     vector = as_operand(x1)
     if getattr(vector, "ndim", 0) != 1:

@@ -18,7 +18,7 @@ from lexten.tensor.operands import as_entries
 
 def given(argument: Any, default: Any) -> Any:
     """Callers that forward NumPy's defaults pass its marker for "no value"."""
-    return default if argument is np._NoValue else argument  # type: ignore[attr-defined]
+    return default if argument is np._NoValue else argument
 
 
 def one_axis(axis: Any, ndim: int) -> int:
