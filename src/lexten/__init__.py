@@ -6,11 +6,13 @@ import importlib as _importlib
 import typing as _typing
 
 from lexten import lib as lib
+from lexten import linalg as linalg
 from lexten import plot as plot
 from lexten.decompose import *
 from lexten.entries.coordinates import argsort_coords as argsort_coords
 from lexten.entries.coordinates import check_coords as check_coords
 from lexten.interop.convert import *
+from lexten.interop.operator import *
 from lexten.io.cube import Cube as Cube
 from lexten.io.errors import FormatError as FormatError
 from lexten.io.files import *

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lexten.entries.layout import Keys
 from lexten.kernels import is_computable, parallel_map, raw_words, spans
 from lexten.kernels import runs as loops
+from lexten.kernels.threads import MIN_ENTRIES_PER_THREAD
 
 Offsets = NDArray[np.int64]
 
@@ -51,9 +52,11 @@ def run_offsets(keys: Keys, prefix: tuple[int, int] | None = None) -> Offsets:
     return offsets
 
 
-def run_spans(offsets: NDArray[Any], per_thread: int = 1) -> list[tuple[int, int]]:
+def run_spans(
+    offsets: NDArray[Any], per_thread: int = 1, grain: int = MIN_ENTRIES_PER_THREAD
+) -> list[tuple[int, int]]:
     """Cut the runs into spans that hold about as many entries each."""
-    parts = spans(int(offsets[-1]), per_thread=per_thread)
+    parts = spans(int(offsets[-1]), grain, per_thread)
     if len(parts) == 1:
         return [(0, len(offsets) - 1)]
     cuts = np.searchsorted(offsets, np.array([start for start, _ in parts[1:]], offsets.dtype)).tolist()

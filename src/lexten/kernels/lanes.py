@@ -79,3 +79,17 @@ def times(a: Lanes, b: Any) -> Lanes:
 def positive_part(a: Lanes) -> Lanes:
     """Floats that are above zero, with zero for the others."""
     return np.where(a > 0, a, 0)
+
+
+@primitive(_LOWERING)
+def sum_lanes(a: Lanes) -> Any:
+    """Add the two halves until one number is left. The width must be a power of two."""
+    while half := len(a) // 2:
+        a = a[:half] + a[half:]
+    return a[0]
+
+
+@primitive(_LOWERING)
+def exceeds(a: Lanes, bound: Any) -> Lanes:
+    """One for each signed integer that is above ``bound``, and zero for the others."""
+    return (a > bound).astype(a.dtype)

@@ -116,9 +116,31 @@ def _positive_part(typing_context: Any, a: Any) -> Any:
     return a(a), emit
 
 
+def _sum_lanes(typing_context: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, half, parts = arguments[0], a.parts // 2, a.parts // a.width
+        while half >= parts:
+            low, high = (_shuffle(builder, vector, vector, range(at, at + half)) for at in (0, half))
+            vector, half = builder.add(low, high) if a.is_integer else builder.fadd(low, high), half // 2
+        total = [builder.extract_element(vector, _INT32(part)) for part in range(parts)]
+        return cgutils.make_anonymous_struct(builder, total) if a.is_complex else total[0]
+
+    return a.dtype(a), emit
+
+
+def _exceeds(typing_context: Any, a: Any, bound: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        above = builder.icmp_signed(">", arguments[0], _repeat(context, builder, arguments[1], a))
+        return builder.zext(above, arguments[0].type)
+
+    return a(a, a.dtype), emit
+
+
 zero_lanes = intrinsic(prefer_literal=True)(_zero_lanes)
 load = intrinsic(prefer_literal=True)(_load)
 store = intrinsic(_store)
 plus = intrinsic(_plus)
 times = intrinsic(_times)
 positive_part = intrinsic(_positive_part)
+sum_lanes = intrinsic(_sum_lanes)
+exceeds = intrinsic(_exceeds)

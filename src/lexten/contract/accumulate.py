@@ -1,0 +1,175 @@
+"""The product of two compressed matrices: sizing it, sharing it among threads, and picking its accumulator."""
+
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lexten.contract.compressed import cut_rows
+from lexten.contract.terms import Array, require_sparse
+from lexten.entries import from_keys, key_layout, prune
+from lexten.entries.layout import MAX_EXTENT, WORD_BITS
+from lexten.entries.runs import run_spans
+from lexten.kernels import index_type, is_computable, parallel_map, spans
+from lexten.kernels import spgemm as loops
+from lexten.memory import ALWAYS_ALLOWED_BYTES, available_bytes
+
+MAX_COLUMN_BITS = WORD_BITS - loops.SHORT_BITS
+
+# These were tuned with benchmarks/products.py.
+ALWAYS_DENSE_WIDTH = 1 << 10  # Sums for this many columns cost nothing to set up,
+MAX_DENSE_WIDTH = 1 << 22  # and for more than this they miss the cache more than a hash table costs.
+MIN_PRODUCTS_PER_THREAD = 1 << 15
+SURVEY_GRAIN = 1 << 12
+SURVEYS_PER_THREAD = 8
+
+
+class Left(NamedTuple):
+    """Each entry scales the right row that it links to. A row's keys start at ``bases[row] << shift``."""
+
+    offsets: Array
+    links: Array
+    scales: Array
+    bases: Array
+
+
+class Right(NamedTuple):
+    """Columns increase along a row, and are below ``width``, which takes at most ``shift`` bits."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
+    shift: int
+
+
+class _Share(NamedTuple):
+    """Some rows, with what ``survey`` found in them."""
+
+    start: int
+    stop: int
+    products: int
+    most: int
+    fewest: int
+    heaviest: int
+
+
+def multiply_matrices(left: Left, right: Right) -> tuple[Array, Array]:
+    """Return the increasing keys and the values of the cells that are not zero."""
+    shares = _survey(left, right)
+    whole = _joined(shares)
+    entry_bytes = 8 + right.values.itemsize
+    require_sparse(whole.fewest, entry_bytes)
+    if not is_computable(right.values.dtype):
+        return _multiply_plainly(left, right, whole.products)
+    threads = len(spans(whole.products, MIN_PRODUCTS_PER_THREAD))
+    # Threads may share a heavy row if that leaves few cells to be added up afterwards.
+    lopsided = threads > 1 and 2 * threads * whole.heaviest > whole.products > 16 * whole.most
+    if lopsided:
+        cuts = [start for start, _ in spans(len(left.links), 1, SURVEYS_PER_THREAD)[1:]]
+        offsets, rows = cut_rows(left.offsets, np.array(cuts, left.offsets.dtype))
+        left = left._replace(offsets=offsets, bases=left.bases[rows])
+        shares = _survey(left, right, grain=1)
+    if whole.most * entry_bytes > ALWAYS_ALLOWED_BYTES and 2 * whole.most * entry_bytes > available_bytes():
+        shares = _counted(left, right, whole, entry_bytes)
+    keys, values = _fill(
+        left, right, [whole] if threads == 1 and len(shares) == 1 else _balanced(shares, threads)
+    )
+    return _add_repeats(keys, values) if lopsided else (keys, values)
+
+
+def _survey(
+    left: Left, right: Right, grain: int = SURVEY_GRAIN, per_thread: int = SURVEYS_PER_THREAD
+) -> list[_Share]:
+    parts = run_spans(left.offsets, per_thread, grain)
+    found = loops.survey.over(parts, left.offsets, left.links, right.starts, right.width)
+    return [_Share(*part, *counts) for part, counts in zip(parts, found, strict=True)]
+
+
+def _joined(shares: list[_Share]) -> _Share:
+    if len(shares) == 1:
+        return shares[0]
+    starts, stops, products, most, fewest, heaviest = zip(*shares, strict=True)
+    return _Share(starts[0], stops[-1], sum(products), sum(most), sum(fewest), max(heaviest))
+
+
+def _balanced(shares: list[_Share], count: int) -> list[_Share]:
+    """Join neighbours into at most ``count`` shares of about as many products each."""
+    before = list(accumulate([share.products for share in shares], initial=0))
+    even = (before[-1] * part // count for part in range(1, count))
+    cuts = {min(range(len(before)), key=lambda at: abs(before[at] - goal)) for goal in even}
+    return [_joined(shares[start:stop]) for start, stop in pairwise(sorted({0, *cuts, len(shares)}))]
+
+
+def _counted(left: Left, right: Right, whole: _Share, entry_bytes: int) -> list[_Share]:
+    """Shares with exact counts of their cells, found without keeping any. Stops as soon as they cannot fit."""
+    found: list[int] = []
+
+    def count(share: _Share) -> _Share:
+        room = min(share.heaviest, right.width) + 1
+        out = np.empty(room, np.int64), np.empty(room, right.values.dtype)
+        found.append(cells := loops.multiply_rows(*_arguments(left, right, share), False, out))
+        require_sparse(sum(found), entry_bytes)
+        return share._replace(most=cells)
+
+    return parallel_map(count, [(share,) for share in _survey(left, right, 64, 8 * SURVEYS_PER_THREAD)])
+
+
+def _arguments(left: Left, right: Right, share: _Share) -> tuple[Any, ...]:
+    """What ``multiply_rows`` needs for one share, with scratch space of its own."""
+    width, dtype = right.width, right.values.dtype
+    short = (
+        np.empty((3, loops.MAX_SHORT), index_type(width << loops.SHORT_BITS)),
+        np.empty(loops.MAX_SHORT, dtype),
+    )
+    marks = table = None
+    if width <= ALWAYS_DENSE_WIDTH or width <= min(MAX_DENSE_WIDTH, 4 * share.products):
+        sums = np.zeros(width, dtype)
+        marks = np.zeros((width >> 5) + 1, np.int64), np.zeros((width >> 10) + 1, np.int64)
+    else:
+        most = min(share.heaviest, width, len(right.columns)) if share.heaviest > loops.MAX_SHORT else 0
+        sums = np.zeros(2 << most.bit_length(), dtype)
+        table = np.zeros(len(sums), np.int64), np.empty(2 * most + 1, np.int64)
+    return (*share[:3], left[:3], right[:3], left.bases, right.shift, width, short, sums, marks, table)
+
+
+def _fill(left: Left, right: Right, shares: list[_Share]) -> tuple[Array, Array]:
+    """Give each share room for the most cells that it can have, and close the gaps afterwards."""
+    starts = list(accumulate([share.most + 1 for share in shares], initial=0))
+    keys, values = np.empty(starts[-1], np.int64), np.empty(starts[-1], right.values.dtype)
+    counts = loops.multiply_rows.map(
+        [
+            (*_arguments(left, right, share), True, (keys[start:], values[start:]))
+            for share, start in zip(shares, starts, strict=False)
+        ]
+    )
+    total = sum(counts)
+    pieces = [slice(start, start + count) for start, count in zip(starts, counts, strict=False)]
+
+    def close_gaps(array: Array) -> Array:
+        if 4 * total < 3 * len(array):  # A view would keep all the room alive.
+            return np.concatenate([array[piece] for piece in pieces])
+        for piece, at in zip(pieces[1:], accumulate(counts), strict=False):
+            array[at : at + piece.stop - piece.start] = array[piece]
+        return array[:total]
+
+    if total < 1 << 17:
+        return close_gaps(keys), close_gaps(values)
+    keys, values = parallel_map(close_gaps, [(keys,), (values,)])
+    return keys, values
+
+
+def _multiply_plainly(left: Left, right: Right, products: int) -> tuple[Array, Array]:
+    """List every product with NumPy, which has arithmetic for types that kernels lack."""
+    require_sparse(products, 4 * (8 + right.values.itemsize))
+    firsts = right.starts[left.links].astype(np.int64)
+    lengths = right.starts[left.links + 1] - firsts
+    picks = np.arange(products) + (firsts + lengths - lengths.cumsum()).repeat(lengths)
+    keys = (left.bases << right.shift).repeat(np.diff(left.offsets)).repeat(lengths) + right.columns[picks]
+    with np.errstate(all="ignore"):
+        return _add_repeats(keys, left.scales.repeat(lengths) * right.values[picks])
+
+
+def _add_repeats(keys: Array, values: Array) -> tuple[Array, Array]:
+    entries = prune(from_keys(key_layout((MAX_EXTENT,)), (keys,), values, values.dtype.type(0)))
+    return entries.keys[0].copy(), entries.values

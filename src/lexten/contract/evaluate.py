@@ -1,0 +1,101 @@
+"""The way into the engine: it settles types and fill values, and hands clean operands to the steps."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lexten.contract.expression import Expression
+from lexten.contract.fills import contract_by_algebra, is_filled, is_finite
+from lexten.contract.plan import Groups, Step, shared_labels
+from lexten.contract.steps import planned, run_steps
+from lexten.contract.terms import MIN_DENSE_SHARE, Form, Value, in_form
+from lexten.entries import Entries, prune
+from lexten.ops.rearrange.fills import cast, refill
+
+DType = np.dtype[Any]
+
+MAX_CELLS_TO_STORE = 1024  # So few fill values are quicker multiplied one by one than by algebra.
+
+
+@lru_cache(maxsize=256)
+def product_types(given: tuple[DType, ...], asked: DType | None, casting: Any) -> tuple[DType, DType]:
+    """The type of NumPy's result, and the type in which to compute it."""
+    for number, each in enumerate(given):
+        if each.kind not in "biufc" and each.type.__module__ != "ml_dtypes":
+            raise TypeError(f"a product needs numbers or booleans, but operand {number} holds {each}")
+    dtype = (asked or np.result_type(*given)).newbyteorder("=")
+    for number, each in enumerate(given):
+        if not np.can_cast(each, dtype, casting):
+            raise TypeError(
+                f"operand {number} cannot be cast from {each} to {dtype} under the rule {casting!r}"
+            )
+    if dtype.kind == "b":
+        return dtype, np.dtype(np.float64)  # Count the true products.
+    if dtype.kind in "iu" or (dtype.itemsize >= 4 and dtype.type.__module__ != "ml_dtypes"):
+        return dtype, dtype
+    return dtype, np.dtype(
+        np.int64 if "int" in dtype.name else np.complex64 if "complex" in dtype.name else np.float32
+    )
+
+
+def evaluate(
+    expression: Expression,
+    operands: Sequence[Value],
+    form: Form,
+    asked: DType | None = None,
+    casting: Any = "safe",
+    path: Groups | None = None,
+) -> Value:
+    """Contract operands of any types and fill values, whose shapes ``expression`` was made for."""
+    dtype, working = product_types(tuple([each.dtype for each in operands]), asked, casting)
+    if 0 in expression.extents.values():
+        return in_form(Entries.full(expression.shape, dtype.type(0)), form)
+    if len(operands) == 1:
+        return run_steps(expression, [_converted(operands[0], dtype)], form, path)
+    operands = [_prepared(each, dtype, working) for each in operands]
+    if any(map(is_filled, operands)) or _needs_counting(expression, operands, path):
+        result = contract_by_algebra(
+            expression, operands, form, whole=dtype.kind == "b" or working.kind in "iu"
+        )
+    else:
+        result = run_steps(expression, operands, form, path)
+    if result.dtype == dtype:
+        return result
+    return prune(cast(result, dtype)) if isinstance(result, Entries) else result.astype(dtype)
+
+
+def plan_for(expression: Expression, operands: Sequence[Value], path: Groups | None) -> tuple[Step, ...]:
+    dtype, working = product_types(tuple([each.dtype for each in operands]), None, "unsafe")
+    ready = [_prepared(each, dtype, working) if isinstance(each, Entries) else each for each in operands]
+    return planned(expression, ready, path)
+
+
+def _needs_counting(expression: Expression, operands: Sequence[Value], path: Groups | None) -> bool:
+    """A partial result no longer shows which of its zeros came from a sparse operand, and so outweigh NaN."""
+    if len(operands) == 2:
+        in_stages = shared_labels(expression) != expression.inputs
+    else:
+        in_stages = len(planned(expression, operands, path)) > 1
+    return in_stages and operands[0].dtype.kind in "fc" and not all(map(is_finite, operands))
+
+
+def _converted(operand: Value, dtype: DType) -> Value:
+    return cast(operand, dtype) if isinstance(operand, Entries) else operand.astype(dtype, copy=False)
+
+
+def _prepared(operand: Value, dtype: DType, working: DType) -> Value:
+    """The operand in the working type. Entries store no fill value, and remember that for the next product."""
+    if not isinstance(operand, Entries):
+        return operand.astype(dtype, copy=False).astype(working, copy=False)
+
+    def derive() -> Entries | bool:
+        entries = cast(cast(operand, dtype), working)
+        if is_filled(entries) and entries.size <= max(MAX_CELLS_TO_STORE, MIN_DENSE_SHARE * entries.nnz):
+            entries = refill(entries, working.type(0))
+        entries = prune(entries)
+        return entries is operand or entries  # Entries in their own cache would be a cycle.
+
+    ready = operand.cached(("operand", operand.layout.order, dtype), derive)
+    return ready if isinstance(ready, Entries) else operand

@@ -1,0 +1,77 @@
+"""Loops that multiply compressed rows by a dense array.
+
+Row ``r`` holds the entries ``offsets[r]:offsets[r + 1]`` and goes to row ``targets[r]`` of the output. Every loop
+sums a row from left to right, so all give the same bits.
+"""
+
+from functools import cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lexten.kernels.keys import Values
+from lexten.kernels.lanes import load, plus, store, times, zero_lanes
+from lexten.kernels.primitives import prefetch
+from lexten.kernels.runtime import Kernel, kernel
+
+Indices = NDArray[Any]
+
+ENTRIES_AHEAD = 12  # How early the dense row of an entry is fetched.
+
+
+def _products(
+    start: int, stop: int, offsets: Any, targets: Any, columns: Any, values: Any, *arrays: Any
+) -> int:
+    return len(values) * (1 if arrays[0].ndim == 1 else 4 + arrays[0].shape[1] // 8)
+
+
+@kernel(work=_products)
+def multiply_vector(
+    start: int,
+    stop: int,
+    offsets: Indices,
+    targets: Indices,
+    columns: Indices,
+    values: Values,
+    vector: Values,
+    out: Values,
+) -> None:
+    """Trusts: no row is empty."""
+    for row in range(start, stop):
+        first = offsets[row]
+        total = values[first] * vector[columns[first]]
+        for i in range(first + 1, offsets[row + 1]):
+            total += values[i] * vector[columns[i]]
+        out[targets[row]] = total
+
+
+@cache
+def multiply_blocks(width: int, per_line: int) -> Kernel:
+    """Sum ``width`` columns at a time in registers. A cache line holds ``per_line`` values."""
+
+    @kernel(work=_products)
+    def multiply_block(
+        start: int,
+        stop: int,
+        offsets: Indices,
+        targets: Indices,
+        columns: Indices,
+        values: Values,
+        matrix: Values,
+        out: Values,
+    ) -> None:
+        """Trusts: the matrix has at least ``width`` columns."""
+        length, last = matrix.shape[1], len(columns) - 1
+        for row in range(start, stop):
+            for block in range(0, length, width):
+                left = min(block, length - width)  # The last block overlaps the one before it.
+                total = zero_lanes(out, width)
+                for i in range(offsets[row], offsets[row + 1]):
+                    ahead = columns[min(i + ENTRIES_AHEAD, last)] * length + left
+                    for line in range(0, width, per_line):
+                        prefetch(matrix, ahead + line)
+                    prefetch(matrix, ahead + width - 1)
+                    total = plus(total, times(load(matrix, columns[i], left, width), values[i]))
+                store(out, targets[row], left, total)
+
+    return multiply_block

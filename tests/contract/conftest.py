@@ -1,0 +1,10 @@
+import pytest
+
+from lexten.kernels import override
+
+
+@pytest.fixture
+def uncompiled():
+    """For tests that cover many types, each of which would cost a compile."""
+    with override(jit="never"):
+        yield
