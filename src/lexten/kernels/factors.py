@@ -3,7 +3,8 @@
 An operand is (word of the keys, shift, mask, matrix): entry ``i`` picks row ``(word[i] >> shift) & mask``.
 Run ``r`` is the entries ``offsets[r]:offsets[r + 1]``, and none is empty. A span of entries starts in run
 ``run``; if that began earlier, its share goes to row ``spare`` of the output, for the caller to add.
-Matrices have the values' type, and columns in whole blocks of ``width`` lanes.
+Matrices have the values' type, and columns in whole blocks of ``width`` lanes. The first ``far`` of the operands
+that change within a run are too large for the cache.
 """
 
 from collections.abc import Callable
@@ -16,10 +17,14 @@ from numpy.typing import NDArray
 from lexten.kernels.keys import Ints, Values
 from lexten.kernels.lanes import Lanes, Matrix, load, plus, store, times, zero_lanes
 from lexten.kernels.markers import inline
+from lexten.kernels.primitives import prefetch
 from lexten.kernels.runtime import Kernel, kernel
 
 Operand = tuple[Ints, int, int, Matrix]
 Operands = tuple[Operand, ...]
+
+AHEAD = 16  # Entries between fetching a row and using it.
+FETCHED_LANES = 8
 
 
 def _work(start: int, stop: int, *_: Any) -> int:
@@ -43,6 +48,20 @@ def _times_rows(width: int) -> Callable[..., Lanes]:
     return times_rows
 
 
+@cache
+def _fetch_row(width: int) -> Callable[..., None]:
+    @inline
+    def fetch_row(operand: Operand, i: int, column: int) -> None:
+        """Start loading the row that a later entry picks."""
+        matrix = operand[3]
+        position = _row(operand, min(i + AHEAD, len(operand[0]) - 1)) * matrix.shape[1] + column
+        for lane in range(0, width, FETCHED_LANES):
+            prefetch(matrix, position + lane)
+        prefetch(matrix, position + width - 1)
+
+    return fetch_row
+
+
 @kernel
 def mark_cells(start: int, stop: int, word: Ints, shift: int, seen: NDArray[np.bool_]) -> None:
     """Mark the values that a field takes. Trusts: ``seen`` has a power of two of items."""
@@ -52,8 +71,8 @@ def mark_cells(start: int, stop: int, word: Ints, shift: int, seen: NDArray[np.b
 
 
 @cache
-def gather(width: int) -> Kernel:
-    times_rows = _times_rows(width)
+def gather(width: int, far: int) -> Kernel:
+    times_rows, fetch_row = _times_rows(width), _fetch_row(width)
 
     @kernel(work=_work)
     def gather(
@@ -76,6 +95,8 @@ def gather(width: int) -> Kernel:
             for column in range(0, out.shape[1], width):
                 total = zero_lanes(out, width)
                 for i in range(start, end):
+                    for place in range(far):
+                        fetch_row(operands[place], i, column)
                     product = times(load(first[3], _row(first, i), column, width), values[i])
                     total = plus(total, times_rows(product, operands, 1, i, column))
                 store(out, row, column, total)
@@ -85,8 +106,8 @@ def gather(width: int) -> Kernel:
 
 
 @cache
-def scatter(width: int) -> Kernel:
-    times_rows = _times_rows(width)
+def scatter(width: int, far: int = 0, far_target: bool = False) -> Kernel:
+    times_rows, fetch_row = _times_rows(width), _fetch_row(width)
 
     @kernel(work=_work)
     def scatter(
@@ -100,6 +121,10 @@ def scatter(width: int) -> Kernel:
             for column in range(0, out.shape[1], width):
                 shared = load(first[3], _row(first, start), column, width)
                 for i in range(start, end):
+                    for place in range(1, far + 1):
+                        fetch_row(operands[place], i, column)
+                    if far_target:
+                        fetch_row(target, i, column)
                     product = times_rows(times(shared, values[i]), operands, 1, i, column)
                     row = _row(target, i)
                     store(out, row, column, plus(load(out, row, column, width), product))

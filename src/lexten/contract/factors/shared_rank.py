@@ -23,10 +23,11 @@ from lexten.contract.factors.staging import (
 from lexten.entries import Entries
 from lexten.kernels import factors as loops
 from lexten.kernels import parallel_map, spans
-from lexten.kernels.factors import Operand
+from lexten.kernels.factors import Operand, Operands
 from lexten.kernels.lanes import Matrix, lane_blocks
 
 MIN_ENTRIES_PER_PRIVATE_ROW = 2  # With fewer, a result for each thread costs more than sorting by the mode.
+MAX_CACHED_BYTES = 1 << 23  # Fetching rows ahead pays only for a larger matrix: benchmarks/decompose.py.
 
 
 def mttkrp(entries: Entries, factors: Factors, mode: int, dtype: Any) -> Matrix:
@@ -123,10 +124,13 @@ class FactorProducts:
         if target is first:
             return _gather(runs, plan.rows, target.rows, operands or [self._ones(keys[0])], self._width)
 
+        inner, far = _far_first(operands[1:])
+
         def scatter(start: int, stop: int, run: int) -> Matrix:
-            out = self._zeros(target.rows)
+            out = self._zeros(target.rows, target.cells)
             into = keys[target.field.word], target.field.shift, target.field.mask, out
-            loops.scatter(self._width)(start, stop, run, runs.offsets, values, tuple(operands), into)
+            loop = loops.scatter(self._width, far, out.nbytes > MAX_CACHED_BYTES)
+            loop(start, stop, run, runs.offsets, values, (operands[0], *inner), into)
             return out
 
         total, *others = parallel_map(scatter, runs.spans(self._columns))
@@ -145,7 +149,7 @@ class FactorProducts:
             return self._staged(factors, dims[0])
 
         def tabulate() -> Matrix:
-            table = self._zeros(group.rows)
+            table = self._zeros(group.rows, cells)
             operands = [self._in_group(plan, group, dim, self._staged(factors, dim)) for dim in dims]
             self._scatter_cells(operands, (cells, 0, -1, table))
             return table
@@ -169,10 +173,17 @@ class FactorProducts:
     def _ones(self, word: NDArray[np.int64]) -> Operand:
         return word, 0, 0, np.ones((1, self._columns), self._working)
 
-    def _zeros(self, rows: int) -> Matrix:
+    def _zeros(self, rows: int, used: NDArray[np.int64] | None = None) -> Matrix:
+        """A matrix that is zero at least in the ``used`` rows."""
         out = new_matrix(rows, self._columns, self._working, self._entries.nnz)
-        out.fill(0)
+        out[... if used is None or 4 * len(used) > rows else used] = 0
         return out
+
+
+def _far_first(operands: Sequence[Operand]) -> tuple[Operands, int]:
+    """Move to the front the operands whose matrices do not stay in cache, and count them."""
+    far = [operand for operand in operands if operand[3].nbytes > MAX_CACHED_BYTES]
+    return (*far, *[operand for operand in operands if operand[3].nbytes <= MAX_CACHED_BYTES]), len(far)
 
 
 def _gather(
@@ -184,6 +195,7 @@ def _gather(
     out = new_matrix(count + len(parts) - 1, columns, values.dtype, len(values))
     if len(rows) < count:
         out.fill(0)
-    arguments = runs.offsets, rows, values, tuple(operands), out
-    loops.gather(width).map([(*part, spare, *arguments) for spare, part in enumerate(parts, count - 1)])
+    operands, far = _far_first(operands)
+    arguments = runs.offsets, rows, values, operands, out
+    loops.gather(width, far).map([(*part, spare, *arguments) for spare, part in enumerate(parts, count - 1)])
     return add_spares(out, runs, parts, rows)
