@@ -109,6 +109,19 @@ def test_the_fill_value_is_the_one_that_stores_least():
                     assert got.nnz == want.size - np.unique(want, return_counts=True)[1].max()
 
 
+def test_operands_with_few_distinct_values_along_different_dimensions():
+    rng = np.random.default_rng(5)
+    (x, a), (row, b), (column, c) = (random_pair(rng, shape) for shape in [(90, 90), (90,), (90, 1)])
+    x, a = x * (x > 3), a * (a > 3)
+    for function in (lambda a, b, c: a * b * c, lambda a, b, c: a + b * c):
+        assert_same(lx.elemwise(function, x, row > 0, column > 0), function(a, b > 0, c > 0))
+
+
+def test_extended_floats_are_compared_as_numbers():
+    weights = np.longdouble([1.9999, 1.99991, 0])
+    assert_same(lx.zeros((2, 3)) + weights, np.zeros((2, 3)) + weights)
+
+
 def test_result_types():
     a = np.array([[0.0, 2.0], [0.0, 0.0]])
     x, dense = lx.asarray(a), np.array([[1.0, np.nan], [np.nan, 4.0]])
@@ -159,6 +172,12 @@ class TestHugeShapes:
         for form in (mask, lx.SparseTensor.from_numpy(mask, True)):
             assert cells_of(np.where(form, 0, huge(CELLS))) == {(3, 5, 7, 0): 6.0, (N - 1, 0, 7, 0): -4.0}
             assert cells_of(np.where(form, huge(CELLS), 0)) == {(0, 5, 7, N - 1): 2.0}
+
+    def test_a_mask_is_not_paired_with_a_vector_along_another_dimension(self):
+        count = 10**5
+        x = huge({(1, 2): 6.0, (2, 3): 8.0}, (count, count))
+        ramp, odd = np.arange(1.0, count + 1), np.arange(count)[:, None] % 2 == 1
+        assert cells_of(np.divide(x, ramp, out=x, where=odd)) == {(1, 2): 2.0, (2, 3): 8.0}
 
     def test_a_mask_moves_the_fill_value_when_that_stores_less(self):
         x, mask = huge({(1, 2): 5.0, (7, 0): 3.0}, (N, 4)), np.arange(N)[:, None] != 7

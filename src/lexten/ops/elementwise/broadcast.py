@@ -1,5 +1,6 @@
 """Operands of different shapes: evaluate each layer, pick a fill value, and expand only what differs from it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,14 +11,14 @@ from lexten.entries import Entries, compress, key_layout, prune, reorder, to_den
 from lexten.entries.build import keys_at
 from lexten.entries.merge import overlay
 from lexten.entries.values import check_dtype, differs
-from lexten.kernels import raw_words
 from lexten.memory import require_memory
-from lexten.ops.elementwise.gather import gather
+from lexten.ops.elementwise.gather import gather, united
 from lexten.ops.elementwise.layers import above, build_layers, count_cells, rows_under
-from lexten.ops.elementwise.operation import Operation, Values, evaluate
+from lexten.ops.elementwise.operation import Operation, Values, evaluate, fill_column
 from lexten.ops.elementwise.shapes import Shape, within
 from lexten.ops.rearrange import broadcast_to
 
+MIXES_PER_ENTRY = 8  # Enough for a few masks beside one operand of any values.
 WORKING_COPIES = 3  # Of the result, while its parts are expanded, sorted and merged.
 
 
@@ -27,17 +28,16 @@ def apply_broadcast(
     """Trusts that all operands have the rank of ``shape``, which has cells, and that sparse ones are in ``order``."""
     crossing = len({operand.shape for operand in given} - {shape}) > 1
     operands = [_as_sparse(operand, order, crossing and operand.shape != shape) for operand in given]
+    if crossing and (fill := _result_of_any_pairing(operation, operands, shape)) is not None:
+        whole = [operand for operand in operands if operand.shape == shape]
+        top = united(whole or [Entries.full(shape, fill[0], order)])
+        return evaluate(operation, top.layout, top.keys, fill, gather(operands, top))
+
     layers = build_layers(operands, shape)
     lower = [layer for layer in layers if layer.shape != shape]
-    top = layers[-1] if layers[-1].shape == shape else None
+    top = layers[-1] if layers[-1].shape == shape else Entries.full(shape, np.int8(0), order)
     columns = [_columns(operands, layer) for layer in lower]
-
-    fill = _common_result(operation, columns)
-    if fill is not None:
-        if top is None:
-            return Entries(
-                key_layout(shape, order), key_layout(shape, order).empty_keys(0), fill[:0], fill[0]
-            )
+    if (fill := _common_result(operation, columns)) is not None:
         return evaluate(operation, top.layout, top.keys, fill, gather(operands, top))
 
     parts, weights = [], []
@@ -45,11 +45,33 @@ def apply_broadcast(
         if (occurs := counts > 0).any():
             parts.append(_with_results(compress(layer, occurs), operation([each[occurs] for each in values])))
             weights.append(counts[occurs])
-    if top is None:
-        stored = Entries.full(shape, parts[0].fill, order).with_values(parts[0].values[:0], parts[0].fill)
-    else:
-        stored = _with_results(top, operation(_columns(operands, top)))
+    stored = _with_results(top, operation(_columns(operands, top)) if top.nnz else parts[0].values[:0])
     return _assemble(parts, weights, stored, lower) if parts else prune(stored)
+
+
+def _bits(values: Values) -> Values:
+    """Values in a form that tells -0.0 from 0.0, where an integer is wide enough."""
+    return values.view(f"i{values.itemsize}") if values.itemsize <= 8 else values
+
+
+def _result_of_any_pairing(operation: Operation, operands: Sequence[Entries], shape: Shape) -> Values | None:
+    """The one result that every mix of the broadcast operands' values gives, if there are few mixes to try.
+
+    A mask has two values, so this spares joining it with an operand along other dimensions.
+    """
+    budget = MIXES_PER_ENTRY * sum(operand.nnz + 1 for operand in operands)
+    if math.prod([each.nnz for each in operands if each.nnz and each.shape != shape]) <= budget:
+        return None
+    choices = []
+    for operand in operands:
+        values = fill_column(operand)
+        if operand.shape != shape:
+            values = np.concatenate([values, operand.values], dtype=operand.dtype)
+            values = np.unique(_bits(values), equal_nan=False).view(operand.dtype)
+        choices.append(values)
+    if math.prod(map(len, choices)) > budget:
+        return None
+    return _common_result(operation, [[grid.ravel() for grid in np.meshgrid(*choices)]])
 
 
 def _as_sparse(operand: Entries | Values, order: tuple[int, ...], least: bool) -> Entries:
@@ -60,8 +82,7 @@ def _as_sparse(operand: Entries | Values, order: tuple[int, ...], least: bool) -
         operand = to_dense(operand)
     check_dtype(operand.dtype)
     flat = operand.reshape(-1)
-    bits = raw_words(np.ascontiguousarray(flat))  # Bits, so that an operand's -0.0 is not taken for 0.0.
-    bits = flat if bits is None else bits
+    bits = _bits(flat)
     if least:
         distinct, counts = np.unique(bits, return_counts=True)
         stored = differs(bits, distinct[counts.argmax()])

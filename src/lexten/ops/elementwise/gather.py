@@ -38,6 +38,8 @@ def gather(operands: Sequence[Entries | Values], cells: Entries) -> Read:
 def _reader(operand: Entries | Values, cells: Entries) -> Callable[[int, int], Values]:
     if not isinstance(operand, Entries):
         return _table_reader(operand, cells)
+    if not cells.nnz:
+        return lambda start, stop: operand.values[:0]
     if operand.shape == cells.shape:
         values = operand.values if operand.nnz == cells.nnz else union(cells, operand)[2]
     elif not operand.nnz:
