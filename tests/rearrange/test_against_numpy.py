@@ -137,7 +137,7 @@ def check(call, sparse, dense):
     several = isinstance(want, tuple | list)
     assert not several or type(got) is type(want)
     for ours, theirs in zip(got, want, strict=True) if several else [(got, want)]:
-        assert_same(ours, theirs)
+        assert_same(ours[()] if isinstance(theirs, np.generic) else ours, theirs)
     return True
 
 
@@ -159,7 +159,7 @@ def check_calls(name, count, dtypes):
 @pytest.mark.parametrize("name", CALLS)
 def test_function_agrees_with_numpy(name):
     with override(jit="never"):
-        assert check_calls(name, 60, [dtype for dtype in DTYPES if dtype.isnative]) >= 5
+        assert check_calls(name, 60, DTYPES) >= 5
 
 
 def test_functions_each_way(each_way):

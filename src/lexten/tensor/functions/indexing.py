@@ -142,4 +142,5 @@ def _matrices(m: Any) -> Entries:
     entries = as_entries(m)
     if not entries.ndim:
         raise TypeError("a 0-d tensor has no triangle")
+    entries = rearrange.cast(entries, entries.dtype.newbyteorder("="))
     return rearrange.broadcast_to(entries, entries.shape * 2) if entries.ndim == 1 else entries
