@@ -153,7 +153,9 @@ def run(count, fill, names, seconds):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rows", nargs="*", metavar="ROW", help="the start of a row's name; all by default")
     parser.add_argument("--entries", nargs="+", type=int, default=[1000, 1_000_000])
     parser.add_argument("--fills", nargs="+", type=float, default=[0.0, np.nan])

@@ -4,11 +4,15 @@ import numpy as np
 
 
 def random_shape(rng, most_dims=4):
-    return tuple(rng.choice([0, 1, 2, 3, 4, 5, 7], rng.integers(most_dims + 1), p=[0.02, 0.13, *[0.17] * 5]).tolist())
+    return tuple(
+        rng.choice([0, 1, 2, 3, 4, 5, 7], rng.integers(most_dims + 1), p=[0.02, 0.13, *[0.17] * 5]).tolist()
+    )
 
 
 def random_slice(rng, extent):
-    start, stop = (None if rng.random() < 0.6 else int(rng.integers(-extent - 1, extent + 2)) for _ in range(2))
+    start, stop = (
+        None if rng.random() < 0.6 else int(rng.integers(-extent - 1, extent + 2)) for _ in range(2)
+    )
     return slice(start, stop, rng.choice([None, None, 1, -1, 2, -2, 3, -3, 2**62]))
 
 

@@ -8,7 +8,6 @@ from tests.index.forms import random_index, random_shape
 from tests.oracle import DTYPES, assert_same, random_pair
 
 
-
 def with_sparse_arrays(rng, index):
     """The same index, with some of its arrays as tensors of either fill value."""
     return tuple(
@@ -113,7 +112,9 @@ def test_a_bad_index_is_named_and_changes_nothing(index, error, message):
 
 @pytest.mark.parametrize("index", [(0, 0), 0, [0, 1], np.s_[:, :], np.s_[:0]])
 @pytest.mark.parametrize(
-    "value", [300, -1, np.nan, 2.7, 1j, "x", None, [1, 2], [1, 2, 3, 400], np.int64(3), np.array([[[5]]]), [7]], ids=repr
+    "value",
+    [300, -1, np.nan, 2.7, 1j, "x", None, [1, 2], [1, 2, 3, 400], np.int64(3), np.array([[[5]]]), [7]],
+    ids=repr,
 )
 def test_values_are_converted_or_refused_as_in_numpy(index, value):
     x, a = random_pair(np.random.default_rng(0), (3, 4), "u1")

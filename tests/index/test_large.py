@@ -63,7 +63,12 @@ def test_cells_and_lists(shape):
         pairs = list(enumerate(zip(lists[1], lists[3], strict=True)))
         check_cells(
             x[:, lists[1], :, lists[3]],
-            {(n, i, k): value for (i, j, k, m), value in cells.items() for n, pair in pairs if pair == (j, m)},
+            {
+                (n, i, k): value
+                for (i, j, k, m), value in cells.items()
+                for n, pair in pairs
+                if pair == (j, m)
+            },
         )
 
 
@@ -131,7 +136,9 @@ def test_a_loop_of_single_cells_rewrites_the_entries_once(monkeypatch):
         assert (x.shape, x.dtype, x.fill_value) == (SHAPES[0], float, 0)
     x[0, 0, 0, :2] = 0
     assert not rewrites
-    check_cells(pickle.loads(pickle.dumps(x)), {c: v for c, v in want.items() if c[:3] != (0, 0, 0) or c[3] > 1})
+    check_cells(
+        pickle.loads(pickle.dumps(x)), {c: v for c, v in want.items() if c[:3] != (0, 0, 0) or c[3] > 1}
+    )
     assert len(rewrites) == 1
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import lexten as lx
 from lexten.kernels import override
 from tests.index.forms import random_shape
 from tests.oracle import DTYPES, assert_same, random_pair
@@ -44,7 +43,10 @@ def draw_take(rng, a):
 
 def draw_take_along_axis(rng, a):
     dim, extent = along(rng, a)
-    shape = [rng.integers(4) if d == dim or n == 1 else n if rng.random() < 0.7 else 1 for d, n in enumerate(a.shape)]
+    shape = [
+        rng.integers(4) if d == dim or n == 1 else n if rng.random() < 0.7 else 1
+        for d, n in enumerate(a.shape)
+    ]
     return rng.integers(-extent, max(extent, 1), shape), dim
 
 
@@ -55,7 +57,9 @@ def draw_repeat(rng, a):
 
 def draw_delete(rng, a):
     dim, extent = along(rng, a)
-    return [0, slice(1, None, 2), rng.random(extent) < 0.3, [-1, 0]][rng.integers(4)], dim if a.ndim else None
+    return [0, slice(1, None, 2), slice(2, 0, -1), rng.random(extent) < 0.3, [-1, 0]][
+        rng.integers(5)
+    ], dim if a.ndim else None
 
 
 def draw_split(rng, a):
@@ -81,15 +85,24 @@ CALLS = {
         lambda rng, a: ([int(rng.integers(4)) if n == 1 else n for n in (1,) * rng.integers(3) + a.shape],),
     ),
     "broadcast_arrays": (np.broadcast_arrays, lambda rng, a: (np.ones((2, 1, 3)),)),
-    "meshgrid": (lambda a: np.meshgrid(a[(slice(2),) * a.ndim], np.arange(3), np.arange(2)), lambda rng, a: ()),
+    "meshgrid": (
+        lambda a: np.meshgrid(a[(slice(2),) * a.ndim], np.arange(3), np.arange(2)),
+        lambda rng, a: (),
+    ),
     "flip": (np.flip, lambda rng, a: (None if rng.random() < 0.2 else axes(rng, a),)),
     "fliplr": (np.fliplr, lambda rng, a: ()),
     "flipud": (np.flipud, lambda rng, a: ()),
     "rot90": (np.rot90, lambda rng, a: (int(rng.integers(-4, 5)), (axis(rng, a), axis(rng, a)))),
-    "roll": (np.roll, lambda rng, a: (int(rng.integers(-9, 9)), None if rng.random() < 0.3 else axis(rng, a))),
+    "roll": (
+        np.roll,
+        lambda rng, a: (int(rng.integers(-9, 9)), None if rng.random() < 0.3 else axis(rng, a)),
+    ),
     "roll_several": (np.roll, lambda rng, a: (rng.integers(-9, 9, 2), (axis(rng, a), axis(rng, a)))),
     "tile": (np.tile, lambda rng, a: (rng.choice([0, 1, 1, 1, 2, 2, 2, 3], rng.integers(4)).tolist(),)),
-    "repeat": (np.repeat, lambda rng, a: (int(rng.integers(4)), None if rng.random() < 0.2 else axis(rng, a))),
+    "repeat": (
+        np.repeat,
+        lambda rng, a: (int(rng.integers(4)), None if rng.random() < 0.2 else axis(rng, a)),
+    ),
     "repeat_each": (np.repeat, draw_repeat),
     "delete": (np.delete, draw_delete),
     "diagonal": (np.diagonal, lambda rng, a: (int(rng.integers(-6, 7)), axis(rng, a), axis(rng, a))),
@@ -98,7 +111,10 @@ CALLS = {
     "tril": (np.tril, lambda rng, a: (int(rng.integers(-7, 8)),)),
     "pad": (
         lambda a, widths, values: np.pad(a, widths, constant_values=values) if a.ndim else a,
-        lambda rng, a: (rng.integers(0, 3, (a.ndim, 2)), rng.integers(0, 3, [(), (2,), (a.ndim, 2)][rng.integers(3)])),
+        lambda rng, a: (
+            rng.integers(0, 3, (a.ndim, 2)),
+            rng.integers(0, 3, [(), (2,), (a.ndim, 2)][rng.integers(3)]),
+        ),
     ),
     "pad_from_within": (
         lambda a, widths, mode: np.pad(a, widths, mode) if 0 < a.ndim < 3 else a,
@@ -175,9 +191,14 @@ def test_joins_of_any_types_orders_and_fill_values(join):
             dim = int(rng.integers(max(len(shape), 1)))
             pairs = []
             for _ in range(rng.integers(1, 4)):
-                own = [int(rng.integers(4)) if d == dim and join is np.concatenate else n for d, n in enumerate(shape)]
+                own = [
+                    int(rng.integers(4)) if d == dim and join is np.concatenate else n
+                    for d, n in enumerate(shape)
+                ]
                 pairs.append(draw_pair(rng, own, rng.choice(["f8", "f4", "i2", "?", "G", ">f8"])))
             mixed = [pair[number > 0 and rng.random() < 0.3] for number, pair in enumerate(pairs)]
             options = {"axis": dim} if join in (np.concatenate, np.stack) else {}
-            results += check(lambda arrays, options=options: join(arrays, **options), mixed, [a for _, a in pairs])
+            results += check(
+                lambda arrays, options=options: join(arrays, **options), mixed, [a for _, a in pairs]
+            )
     assert results > 30

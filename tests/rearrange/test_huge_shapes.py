@@ -16,7 +16,9 @@ LONGEST = 2**63 - 1
 
 def scattered(rng, shape, fill=0, count=30):
     """Half of the coordinates lie at an edge, where carries and roundings go wrong."""
-    coords = [[rng.choice([0, n - 1, rng.randrange(n), rng.randrange(n)]) for _ in range(count)] for n in shape]
+    coords = [
+        [rng.choice([0, n - 1, rng.randrange(n), rng.randrange(n)]) for _ in range(count)] for n in shape
+    ]
     x = lx.SparseTensor(coords, np.arange(2, count + 2), shape, fill, duplicates="first")
     return x.reorder(rng.sample(range(len(shape)), len(shape)))
 
@@ -66,7 +68,14 @@ def test_reshape_moves_nothing_that_it_need_not(monkeypatch):
     y = x.reshape(2, 3, 8, 80)
     assert y.order == (3, 0, 1, 2)
     assert y._entries.values is x._entries.values
-    assert len(reshapes._plan_reshape(lx.zeros((2500, 2900, 14000, 17))._entries.layout, (7250000, 238000))[2].steps) == 1
+    assert (
+        len(
+            reshapes._plan_reshape(lx.zeros((2500, 2900, 14000, 17))._entries.layout, (7250000, 238000))[
+                2
+            ].steps
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize("shape", [HUGE, (LONGEST, 3, LONGEST, LONGEST - 1)])
@@ -77,10 +86,17 @@ def test_moves_of_coordinates(shape):
         cells = cells_of(x).items()
         a, b, c, d = shape
         check_cells(lx.flip(x, (0, 3)), {(a - 1 - i, j, k, d - 1 - m): v for (i, j, k, m), v in cells})
-        check_cells(lx.roll(x, (-1, 10**30), (0, 2)), {((i - 1) % a, j, (k + 10**30) % c, m): v for (i, j, k, m), v in cells})
+        check_cells(
+            lx.roll(x, (-1, 10**30), (0, 2)),
+            {((i - 1) % a, j, (k + 10**30) % c, m): v for (i, j, k, m), v in cells},
+        )
         check_cells(lx.diagonalize(x, 2), {(*cell, cell[2]): v for cell, v in cells})
-        check_cells(lx.tile(x, (2, 1, 1)), {(i, j + n * b, k, m): v for (i, j, k, m), v in cells for n in (0, 1)})
-        check_cells(lx.repeat(x, 2, 1), {(i, 2 * j + n, k, m): v for (i, j, k, m), v in cells for n in (0, 1)})
+        check_cells(
+            lx.tile(x, (2, 1, 1)), {(i, j + n * b, k, m): v for (i, j, k, m), v in cells for n in (0, 1)}
+        )
+        check_cells(
+            lx.repeat(x, 2, 1), {(i, 2 * j + n, k, m): v for (i, j, k, m), v in cells for n in (0, 1)}
+        )
         check_cells(lx.stack([x, x], -1), {(*cell, n): v for cell, v in cells for n in (0, 1)})
         check_cells(lx.broadcast_to(x, (2, *shape)), {(n, *cell): v for cell, v in cells for n in (0, 1)})
         check_cells(
@@ -90,7 +106,10 @@ def test_moves_of_coordinates(shape):
         for offset in (0, 1, -1, d - 1, 1 - c, 2**62, -(2**62), 10**30, -(10**30)):
             check_cells(lx.triu(x, offset), {cell: v for cell, v in cells if cell[3] - cell[2] >= offset})
             check_cells(lx.tril(x, offset), {cell: v for cell, v in cells if cell[3] - cell[2] <= offset})
-            check_cells(x.diagonal(offset, 2, 3), {(i, j, min(k, m)): v for (i, j, k, m), v in cells if m - k == offset})
+            check_cells(
+                x.diagonal(offset, 2, 3),
+                {(i, j, min(k, m)): v for (i, j, k, m), v in cells if m - k == offset},
+            )
         pieces = lx.array_split(x, 9, 2)
         assert all(piece.order == x.order for piece in pieces)
         check_cells(lx.concatenate(pieces, 2), dict(cells))
@@ -100,7 +119,9 @@ def test_a_flat_roll_needs_no_flat_extent():
     x = scattered(random.Random(3), HUGE)
     for shift in (1, -1, 10**20 + 12345):
         flat = {moved(cell, HUGE, (10**24,))[0]: value for cell, value in cells_of(x).items()}
-        check_cells(lx.roll(x, shift), {moved(((n + shift) % 10**24,), (10**24,), HUGE): v for n, v in flat.items()})
+        check_cells(
+            lx.roll(x, shift), {moved(((n + shift) % 10**24,), (10**24,), HUGE): v for n, v in flat.items()}
+        )
 
 
 def test_mixed_fill_values_store_the_smaller_side():

@@ -76,4 +76,4 @@ def _search(keys: Keys, probes: Keys, right: bool, exact: bool) -> Positions:
 
 def _looks_scattered(word: NDArray[np.int64]) -> bool:
     sample = word[len(word) // 2 :][:1024]
-    return np.count_nonzero(sample[1:] < sample[:-1]) > len(sample) // 8
+    return int(np.count_nonzero(sample[1:] < sample[:-1])) > len(sample) // 8

@@ -37,7 +37,8 @@ def read_cell(entries: Entries, position: tuple[int, ...]) -> Any:
     key = [0] * len(keys)
     for dim, (word, shift, _) in enumerate(fields):
         key[word] |= position[dim] << shift
-    first, column = 0, keys[0]
+    first: Any = 0
+    column = keys[0]
     for word in range(1, len(keys)):
         start, stop = column.searchsorted(key[word - 1]), column.searchsorted(key[word - 1], "right")
         first, column = first + start, keys[word][first + start : first + stop]

@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, KeyLayout, argsort_keys, compress, key_layout, pack, repack, sort_keys
+from lexten.entries.layout import MAX_RANK
 from lexten.entries.search import find, find_runs
 from lexten.ops.rearrange.copies import list_ranges, plan_placing, resized
-from lexten.ops.rearrange.formulas import Planner, Program
+from lexten.ops.rearrange.formulas import ZERO, Planner, Program
 
 Ints = NDArray[np.int64]
 
 SLOTS_PER_POSITION = 16  # A hashed table this sparse turns away most of the entries that no position names.
+MAX_HASH_BITS = 20
+_HASH_FACTORS = tuple(
+    [pow(0x9E3779B97F4A7C15, dim + 1, 2**64) for dim in range(MAX_RANK)]
+)  # 2**64 / golden ratio.
 
 
 def gather(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints]) -> Entries:
@@ -24,16 +29,18 @@ def gather(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints]) -> 
     stored = [dim for dim in entries.order if entries.shape[dim] > 1 or dim in dims]
     if set(stored[: len(dims)]) == set(dims):
         return _search_entries(entries, dims, columns, len(stored) == len(dims))
-    widest = max(range(len(dims)), key=lambda at: entries.shape[dims[at]])
-    dim, column = dims[widest], columns[widest]
-    extent, count = entries.shape[dim], len(column)
-    slots = min(extent, 1 << max(SLOTS_PER_POSITION * count, entries.nnz // 8).bit_length())
-    numbers = np.full(slots, -1)
-    numbers[column if slots == extent else column & (slots - 1)] = np.arange(count)
+    dim, column, count = dims[0], columns[0], len(columns[0])
+    bits = max(SLOTS_PER_POSITION * count, entries.nnz // 16).bit_length()
+    if len(dims) > 1 or entries.shape[dim] >> bits:
+        if count < entries.nnz:
+            entries = _drop_by_hash(entries, dims, columns, bits)
+        return _search_positions(entries, dims, columns)
+    numbers = np.full(entries.shape[dim], -1)
+    numbers[column] = np.arange(count)
     used = np.count_nonzero(numbers >= 0)
-    if used < slots:
-        entries = compress(entries, _plan_filter(entries.layout, dim, slots).marks(entries.keys, numbers))
-    if len(dims) > 1 or used < count or slots < extent:
+    if used < len(numbers):
+        entries = compress(entries, _plan_filter(entries.layout, dims, (1,), 0).marks(entries.keys, numbers))
+    if used < count:
         return _search_positions(entries, dims, columns)
     new, program = _plan_renumbering(entries.layout, dim, count)
     keys, values = program.keys(entries.keys, numbers), entries.values
@@ -42,11 +49,25 @@ def gather(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints]) -> 
     return Entries(new, keys, values, entries.fill)
 
 
+def _drop_by_hash(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints], bits: int) -> Entries:
+    """Drop most of the entries that no position names, by a table of ``2**bits`` slots."""
+    bits, factors = min(bits, MAX_HASH_BITS), _HASH_FACTORS[: len(dims)]
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column, factor in zip(columns, factors, strict=True):
+        hashes += column.view(np.uint64) * factor
+    table = np.full(1 << bits, -1)
+    table[hashes >> 64 - bits] = 0
+    return compress(
+        entries, _plan_filter(entries.layout, dims, factors, 64 - bits).marks(entries.keys, table)
+    )
+
+
 @lru_cache(maxsize=256)
-def _plan_filter(layout: KeyLayout, dim: int, slots: int) -> Program:
+def _plan_filter(layout: KeyLayout, dims: tuple[int, ...], factors: tuple[int, ...], shift: int) -> Program:
+    """Mark the keys whose slot of a table is not negative. The slot is a weighted sum of ``dims``, shifted."""
     planner = Planner(layout)
-    slot = planner.divmod(planner.coords[dim], slots, layout.shape[dim])[1]
-    return planner.marks_program([planner.is_negative(planner.look_up(slot))])
+    total = sum((planner.coords[dim] * factor for dim, factor in zip(dims, factors, strict=True)), ZERO)
+    return planner.marks_program([planner.is_negative(planner.look_up(planner.shifted(total, shift)))])
 
 
 @lru_cache(maxsize=256)

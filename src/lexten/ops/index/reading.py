@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, compress, key_layout, pack, prune, reorder, row_major, values_at
 from lexten.entries.merge import overlay
-from lexten.entries.values import as_fill, differs
+from lexten.entries.values import as_fill
 from lexten.memory import require_memory
 from lexten.ops.index.gather import gather
 from lexten.ops.index.selection import Selection, checked_positions
-from lexten.ops.rearrange import broadcast_to, concatenate, refill, relabel, reshape, strided
+from lexten.ops.rearrange import broadcast_to, concatenate, crop_along, refill, relabel, reshape, strided
 from lexten.ops.rearrange.reshapes import blank
-from lexten.ops.rearrange.slices import crop_along
 
 Ints = NDArray[np.int64]
 
@@ -30,8 +29,8 @@ def read(entries: Entries, selection: Selection) -> Entries:
     # Parts that shrink the tensor go before those that repeat its slices.
     for part in sorted(selection.lists, key=lambda part: part.count / math.prod(part.extents)):
         entries = part.pick(entries)
-    axes_of = {dim: (axis,) for axis, dim in enumerate(selection.sources) if dim is not None}
-    axes_of.update({part.dims[0]: part.axes for part in selection.lists})
+    axes_of = {part.dims[0]: part.axes for part in selection.lists}
+    axes_of.update({dim: (axis,) for axis, dim in enumerate(selection.sources) if dim is not None})
     return _spread(entries, axes_of, shape)
 
 
@@ -82,11 +81,11 @@ def _take_by_entries(entries: Entries, indices: Entries, axis: int, shape: tuple
 
 def nonzero(entries: Entries) -> Ints:
     """The coordinates of the cells that are not zero, in row-major order."""
-    zero = as_fill(0, entries.dtype)
-    entries = refill(
-        entries, zero, f"the fill value {entries.fill} is not zero, so every cell that holds it counts"
-    )
-    return row_major(compress(entries, differs(entries.values, zero))).coords()
+    if entries.fill.astype(bool):
+        way_out = f"the fill value {entries.fill} is not zero, so every cell that holds it counts"
+        entries = refill(entries, as_fill(0, entries.dtype), way_out)
+    keep = entries.values.astype(bool)
+    return row_major(entries if np.count_nonzero(keep) == len(keep) else compress(entries, keep)).coords()
 
 
 def pad_from_within(entries: Entries, widths: Sequence[Sequence[int]], mode: str) -> Entries:

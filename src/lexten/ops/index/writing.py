@@ -26,10 +26,20 @@ MAX_CELLS_UNDER_OLD_FILL = 1 << 20  # Up to here, keeping the fill value matters
 _WAY_OUT = "the value is not the tensor's fill value, so each cell must be stored: assign to fewer cells"
 
 
-def as_value(value: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Value:
-    """Convert a value as NumPy's assignment does, and check that it broadcasts to ``shape``."""
+def as_cell(value: Any, dtype: np.dtype[Any]) -> Any:
+    """Convert a value for one cell, as NumPy's assignment does."""
+    cell = np.empty(1, dtype)
+    cell[0] = value
+    return cell[0]
+
+
+def as_value(value: Any, dtype: np.dtype[Any], selection: Selection) -> Value:
+    """Convert a value as NumPy's assignment does, and check that it broadcasts to the selection."""
+    shape = selection.shape
     if isinstance(value, Entries):
         value = cast(value, dtype)
+    elif selection.is_scalar:
+        value = np.asarray(as_cell(value, dtype), dtype)
     elif isinstance(value, np.ndarray):
         value = np.asarray(value, dtype)
     else:
@@ -94,15 +104,15 @@ def write(entries: Entries, selection: Selection, value: Value) -> Entries:
 def _every_cell(entries: Entries, selection: Selection, value: NDArray[Any]) -> tuple[Columns, NDArray[Any]]:
     """Write out each cell's position and value, in the result's row-major order."""
     shape = selection.shape
-    coords = np.empty((entries.ndim, *shape), np.int64)
+    coords = np.empty((entries.ndim, math.prod(shape)), np.int64)
     for part in selection.parts(entries.shape):
         own_shape = [extent if axis in part.axes else 1 for axis, extent in enumerate(shape)]
         columns = part.columns if isinstance(part, Listed) else part.members(np.arange(part.count))
         for dim, column in zip(part.dims, columns, strict=True):
-            coords[dim] = column.reshape(own_shape)
+            coords[dim].reshape(shape)[...] = column.reshape(own_shape)
     values = np.empty(shape, entries.dtype)
     values[...] = value
-    return list(coords.reshape(entries.ndim, values.size)), values.reshape(-1)
+    return list(coords), values.reshape(-1)
 
 
 def _outside(entries: Entries, parts: Sequence[Part], counts: Sequence[int]) -> Entries:

@@ -48,7 +48,7 @@ def repeat(entries: Entries, counts: int | Ints, axis: int) -> Entries:
     if not isinstance(counts, int):
         bounds = np.concatenate([[0], counts.cumsum()])
         (coords,) = entries.coords((axis,))
-        owners, places = list_ranges(bounds.take(coords), counts.take(coords), entries)
+        owners, places = list_ranges(bounds[coords], counts[coords], entries)
         return placed_along(entries, owners, axis, places, int(bounds[-1]))
     require_entries(entries.nnz * counts, entries)
     new, program = _plan_stretch(entries.layout, axis, counts)

@@ -95,14 +95,14 @@ class Planner:
         bits, divisor_bits = (limit - 1).bit_length(), (divisor - 1).bit_length()
         if divisor == 1 << divisor_bits:
             value = self._held(value)
-            quotient = self._shifted(value, divisor_bits)
+            quotient = self.shifted(value, divisor_bits)
         elif bits < 32:
             shift = bits + divisor_bits
-            quotient = self._shifted(value * -(-(1 << shift) // divisor), shift)
+            quotient = self.shifted(value * -(-(1 << shift) // divisor), shift)
         else:
             value = self._held(value)
             high = self._step(loops.MULTIPLY_HIGH, value.terms, -(-(1 << 63 + divisor_bits) // divisor))
-            quotient = self._shifted(high, divisor_bits - 1)
+            quotient = self.shifted(high, divisor_bits - 1)
         return quotient, value - quotient * divisor
 
     def wide_divmod(self, digit: Formula, factor: int, carry: Formula, radix: int) -> tuple[Formula, Formula]:
@@ -125,7 +125,7 @@ class Planner:
         return below * -1 + 1, excess + below * modulus
 
     def is_negative(self, value: Formula) -> Formula:
-        return self._shifted(value, 63)
+        return self.shifted(value, 63)
 
     def look_up(self, position: Formula) -> Formula:
         """An item of the table that the program is given when it runs."""
@@ -155,7 +155,7 @@ class Planner:
         steps = np.array(self._steps, np.int64).reshape(len(self._steps), 3 + 3 * loops.MAX_TERMS)
         return Program(steps, len(steps), shared)
 
-    def _shifted(self, value: Formula, bits: int) -> Formula:
+    def shifted(self, value: Formula, bits: int) -> Formula:
         ((register, shift),) = self._held(value).terms
         return Formula({(register, shift + bits): 1}) if shift + bits < 64 else ZERO
 

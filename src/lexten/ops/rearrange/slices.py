@@ -1,15 +1,26 @@
 """Slices with steps, and what is planned like them: flips, rolls and splits."""
 
+import bisect
 import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from lexten.entries import Entries, KeyLayout, compress, crop, key_layout, reorder, repack, sort_keys
+from lexten.entries import (
+    Entries,
+    KeyLayout,
+    compress,
+    crop,
+    key_layout,
+    reorder,
+    repack,
+    row_major,
+    sort_keys,
+)
 from lexten.entries.search import search
 from lexten.ops.rearrange.copies import resized
-from lexten.ops.rearrange.formulas import Planner, Program
+from lexten.ops.rearrange.formulas import ZERO, Planner, Program
 
 MAX_PIECES_TO_CROP = 6  # Each crop reads every entry; past this many, one sort is quicker.
 
@@ -78,29 +89,46 @@ def roll(entries: Entries, shifts: Sequence[int]) -> Entries:
     """Move each dimension's slices on by its shift, wrapping around."""
     if not entries.nnz:
         return entries
-    shifts = tuple([shift % extent for shift, extent in zip(shifts, entries.shape, strict=True)])
-    moved = [count for count, dim in enumerate(entries.order, 1) if shifts[dim]]
+    layout = entries.layout
+    shifts = tuple([shift % extent for shift, extent in zip(shifts, layout.shape, strict=True)])
+    moved = [count for count, dim in enumerate(layout.order, 1) if shifts[dim]]
     if not moved:
         return entries
-    layout, keys, values = entries.layout, entries.keys, entries.values
-    rolled = _plan_roll(layout, shifts).keys(keys)
-    if moved[-1] > 1:
-        return Entries(layout, *sort_keys(rolled, values, None, layout.prefix(moved[-1])), entries.fill)
-    first = layout.order[0]
-    cut = keys[0].searchsorted(layout.shape[first] - shifts[first] << layout.fields[first].shift)
+    if moved == [1]:
+        return _rotate(entries, shifts)
+    keys = _plan_roll(layout, shifts, False).keys(entries.keys)
+    return Entries(layout, *sort_keys(keys, entries.values, None, layout.prefix(moved[-1])), entries.fill)
+
+
+def roll_cells(entries: Entries, shift: int) -> Entries:
+    """Move each cell on in row-major order, wrapping around. There may be any number of cells."""
+    if not entries.nnz:
+        return entries
+    shifts = [0] * entries.ndim
+    for dim in reversed(range(entries.ndim)):
+        shift, shifts[dim] = divmod(shift, entries.shape[dim])
+    return _rotate(row_major(entries), tuple(shifts))
+
+
+def _rotate(entries: Entries, shifts: tuple[int, ...]) -> Entries:
+    """Add to the coordinates as to digits in stored order. Entries that wrap around go first, so nothing is sorted."""
+    keys = _plan_roll(entries.layout, shifts, True).keys(entries.keys)
+    first = [word[0] for word in keys]
+    cut = bisect.bisect(range(entries.nnz), False, key=lambda at: [word[at] for word in keys] < first)
     *words, values = (
-        np.concatenate([each[cut:], each[:cut]], dtype=each.dtype) for each in (*rolled, values)
+        np.concatenate([each[cut:], each[:cut]], dtype=each.dtype) for each in (*keys, entries.values)
     )
-    return Entries(layout, tuple(words), values, entries.fill)
+    return Entries(entries.layout, tuple(words), values, entries.fill)
 
 
 @lru_cache(maxsize=256)
-def _plan_roll(layout: KeyLayout, shifts: tuple[int, ...]) -> Program:
-    planner = Planner(layout)
-    coords = [
-        planner.wrap(coordinate + shift, extent)[1] if shift else coordinate
-        for coordinate, shift, extent in zip(planner.coords, shifts, layout.shape, strict=True)
-    ]
+def _plan_roll(layout: KeyLayout, shifts: tuple[int, ...], carries: bool) -> Program:
+    planner, carry = Planner(layout), ZERO
+    coords = planner.coords
+    for dim in reversed(layout.order):
+        if shifts[dim] or carry != ZERO:
+            wrapped, coords[dim] = planner.wrap(coords[dim] + carry + shifts[dim], layout.shape[dim])
+            carry = wrapped if carries else ZERO
     return planner.keys_program(layout, coords)
 
 

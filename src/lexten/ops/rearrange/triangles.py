@@ -96,7 +96,7 @@ def _stored_triangle(like: Entries, value: np.generic, offset: int, rows: int, c
     matrix = key_layout(
         tuple([like.shape[dim] if dim in (rows, columns) else 1 for dim in range(like.ndim)]), like.order
     )
-    coords = [np.zeros(cells, np.int8)] * like.ndim
+    coords = [np.zeros(cells, np.int64)] * like.ndim
     coords[rows], coords[columns] = list_ranges(firsts, width - firsts, like)
     triangle = from_keys(matrix, pack(coords, matrix), np.full(cells, value, like.dtype), like.fill, None)
     return broadcast_to(triangle, like.shape)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lexten.entries import Entries
 from lexten.ops import index as ops
 from lexten.ops import rearrange
+from lexten.ops.elementwise.shapes import broadcast_shapes
 from lexten.tensor.arguments import as_axis
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import implements
@@ -57,7 +58,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> SparseTens
         )
     lines = [1 if dim == axis else extent for dim, extent in enumerate(entries.shape)]
     try:
-        shape = rearrange.broadcast_shapes(lines, positions.shape)
+        shape = broadcast_shapes(tuple(lines), positions.shape)
     except ValueError:
         raise IndexError(
             f"take_along_axis: indices of shape {positions.shape} do not match shape {entries.shape} off axis {axis}"

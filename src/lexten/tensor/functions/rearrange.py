@@ -9,6 +9,7 @@ import numpy as np
 from lexten.entries import Entries
 from lexten.entries.layout import as_axes, as_shape
 from lexten.ops import rearrange as ops
+from lexten.ops.elementwise.shapes import broadcast_shapes as joint_shape
 from lexten.tensor.arguments import as_axis
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import implements
@@ -159,7 +160,7 @@ def atleast_3d(*arrays: Any) -> Any:
 
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape to which all of these broadcast. It may have any number of cells."""
-    return ops.broadcast_shapes(*map(as_shape, shapes))
+    return joint_shape(*map(as_shape, shapes))
 
 
 @implements(np.broadcast_to)
@@ -171,7 +172,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> SparseTensor:
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*arrays: Any, subok: bool = False) -> tuple[Any, ...]:
     """The arrays, each stretched to their common shape. Dense ones stay dense."""
-    common = ops.broadcast_shapes(*map(shape, arrays))
+    common = joint_shape(*map(shape, arrays))
     stretches = partial(np.broadcast_to, shape=common), partial(ops.broadcast_to, shape=common)
     return tuple([_like_given(array, *stretches) for array in arrays])
 

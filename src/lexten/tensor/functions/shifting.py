@@ -52,7 +52,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
     """Move slices along these axes, or the cells of the flattened tensor, and bring those that fall off around."""
     tensor = as_tensor(a)
     if axis is None:
-        return roll(tensor.ravel(), shift, 0).reshape(tensor.shape)
+        return wrap(ops.roll_cells(tensor._entries, sum(as_integer_list(shift))))
     shifts, axes = as_integer_list(shift), as_axis_list(axis, tensor.ndim)
     if 1 not in (len(shifts), len(axes)) and len(shifts) != len(axes):
         raise ValueError(
@@ -83,7 +83,12 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> SparseTensor:
     """Drop the slices along ``axis`` that an integer, a slice, a list or a mask names."""
     tensor = as_tensor(arr) if axis is not None else as_tensor(arr).ravel()
     axis = as_axis(axis or 0, tensor.ndim)
-    keep = wrap(Entries.full((tensor.shape[axis],), np.True_))
+    entries, extent = tensor._entries, tensor.shape[axis]
+    if isinstance(obj, slice) and (gone := range(extent)[obj]) and abs(gone.step) == 1:
+        least, greatest = sorted((gone[0], gone[-1]))
+        ends = ops.crop_along(entries, axis, 0, least), ops.crop_along(entries, axis, greatest + 1, extent)
+        return wrap(ops.concatenate(ends, axis))
+    keep = wrap(Entries.full((extent,), np.True_))
     keep[obj] = False
     return tensor[(*[slice(None)] * axis, keep)]
 

@@ -46,12 +46,10 @@ class IndexingMethods(TensorBase):
         stored = self._stored
         position = ops.cell_position(index, stored.layout.shape)
         if position and (type(value) in _PLAIN_NUMBERS or isinstance(value, np.generic)):
-            cell = np.empty(1, stored.values.dtype)
-            cell[0] = value
-            self._defer([(position, cell[0])])
+            self._defer([(position, ops.as_cell(value, stored.values.dtype))])
             return
         selection = ops.select(_as_index(index), stored.shape)
-        value = ops.as_value(_as_item(value), stored.dtype, selection.shape)
+        value = ops.as_value(_as_item(value), stored.dtype, selection)
         if cells := ops.few_cells(stored, selection, value):
             coords, values = cells
             self._defer(zip(zip(*[row.tolist() for row in coords], strict=True), values, strict=True))
