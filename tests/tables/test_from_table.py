@@ -199,3 +199,11 @@ def test_tables_with_no_rows(agg):
 def test_bad_arguments(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         lx.from_table({"a": [1, 2], "mixed": [1, "x"], "lists": [[1], [2]]}, **arguments)
+
+
+def test_pandas_bins_and_periods_are_named_and_in_order():
+    months = pd.PeriodIndex(["2024-10", "2023-12", "2024-10"], freq="M")
+    frame = pd.DataFrame({"age": pd.cut([50, 7, 12], [5, 10, 100]), "month": months})
+    cube = lx.from_table(frame, ["age", "month"])
+    assert cube.labels["age"].tolist() == ["(5, 10]", "(10, 100]"]
+    assert cube.top() == [(("(10, 100]", "2024-10"), 2), (("(5, 10]", "2023-12"), 1)]

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import warnings
@@ -154,6 +155,7 @@ def test_the_way_out_that_a_message_names_works(text, options):
         ("9007199254740993", {}, 2**53 + 1),
         ("18446744073709551615", {}, 2**64 - 1),
         ("0.1234567890123456789012345", {}, 0.1234567890123456789012345),
+        ("TRUE", {}, 1),
         ("-Infinity", {}, -np.inf),
     ],
 )
@@ -235,3 +237,13 @@ def test_a_second_header_is_not_counted():
 
 def test_one_column_keeps_what_could_be_delimiters():
     assert read("key\na;b\nc;d\ne|f\n", ["key"], None).labels["key"].tolist() == ["a;b", "c;d", "e|f"]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
+def test_each_delimiter_with_each_way_of_quoting(delimiter, quoting):
+    for header in (["key", "n"], ["key", "price, net"], ["key", 'the "n"'], ["a;b|c", "n"], ["key", "n", ""]):
+        text = io.StringIO()
+        rows = [header, ["x, y; z", 2, ""][: len(header)], ["O'Hare", 1.5, ""][: len(header)]]
+        csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
+        assert read(text.getvalue(), header[:1], header[1]).top() == [(("x, y; z",), 2), (("O'Hare",), 1.5)]

@@ -35,7 +35,7 @@ def text_array(texts: Sequence[str]) -> NDArray[Any]:
 def label_array(labels: ArrayLike) -> NDArray[Any]:
     """Return a read-only copy of some labels, with Python strings as NumPy text."""
     listed = isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == object  # noqa: E721
-    items = list(labels) if listed else []  # type: ignore[arg-type]
+    items: list[Any] = list(labels) if listed else []  # type: ignore[arg-type]
     array = text_array(items) if items and all(isinstance(item, str) for item in items) else np.array(labels)
     array.flags.writeable = False
     return array

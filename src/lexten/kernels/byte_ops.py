@@ -13,19 +13,19 @@ _LOWERING = "lexten.kernels.byte_lowering"
 
 
 @primitive(_LOWERING)
-def load_word(data: Bytes, position: int) -> Any:
+def load_word(data: Bytes, position: Any) -> Any:
     """The eight bytes from ``position`` as an int64, the first being the lowest."""
     return data[position : position + 8].view("<i8")[0]
 
 
 @primitive(_LOWERING)
-def store_word(data: Bytes, position: int, word: Any) -> None:
+def store_word(data: Bytes, position: Any, word: Any) -> None:
     """Undo ``load_word``."""
     data[position : position + 8].view("<i8")[0] = word
 
 
 @primitive(_LOWERING)
-def match_bytes(data: Bytes, position: int, byte: int) -> Any:
+def match_bytes(data: Bytes, position: Any, byte: int) -> Any:
     """An int64 whose bit ``n`` tells whether ``data[position + n]`` is ``byte``, for ``n`` up to 63."""
     return np.packbits(data[position : position + 64] == byte, bitorder="little").view("<i8")[0]
 

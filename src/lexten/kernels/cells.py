@@ -118,7 +118,7 @@ def pick_cells(
 @kernel(work=lambda data, starts, *_: 4 * len(starts))
 def join_cells(data: Bytes, starts: Ints, stops: Ints, joined: Bytes, offsets: Ints) -> None:
     """Copy cells end to end. Trusts: PADDING bytes may be read after the last, and written after their copy."""
-    at = offsets[0] = 0
+    at = offsets[0] = np.int64(0)
     for i in range(len(starts)):
         start, length = np.int64(starts[i]), np.int64(stops[i] - starts[i])
         store_word(joined, at, load_word(data, start))
@@ -134,7 +134,7 @@ def _short_word(data: Bytes, at: int, length: Any) -> Any:
 
 
 @inline
-def _word(data: Bytes, at: int, length: int) -> Any:
+def _word(data: Bytes, at: Any, length: Any) -> Any:
     """The ``length`` bytes from ``at``, but at least none and at most eight, as an int64."""
     if at + 8 <= len(data):
         bits = 4 * min(max(length, 0), 8)  # Shifted twice, as a shift by 64 is undefined.
@@ -152,7 +152,7 @@ def _mix(state: Any, word: Any) -> Any:
 
 
 @inline
-def _same_tail(data: Bytes, start: int, texts: Bytes, offset: int, length: int) -> bool:
+def _same_tail(data: Bytes, start: Any, texts: Bytes, offset: int, length: Any) -> bool:
     differs = load_word(data, start + length - 8) ^ load_word(texts, offset + length - 8)
     for step in range(16, length - 8, 8):
         differs |= load_word(data, start + step) ^ load_word(texts, offset + step)

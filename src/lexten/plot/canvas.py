@@ -35,7 +35,8 @@ def label_ticks(axis: Any, extent: int, labels: NDArray[Any] | None, most: int, 
             optional_module("matplotlib.ticker", "plot").MaxNLocator(4, integer=True, min_n_ticks=1)
         )
         return
-    places = range(0, extent, max(-(-extent // most), 1))
+    step = max(-(-extent // most), 1)
+    places = range(step // 2 if most <= 2 else 0, extent, step)  # Long labels at the ends would stick out.
     axis.set_ticks(np.array(places), [short(labels[place]) for place in places], **LITERAL, **style)
 
 

@@ -93,12 +93,13 @@ def components(model: Any, labels: Labels = None, *, top: int = 5, count: int = 
 
 def _draw_bars(panel: Any, loadings: NDArray[Any], labels: NDArray[Any], top: int, colour: str) -> None:
     places = _strongest(loadings, top)
+    rows, places = places.size, places[loadings[places] != 0]
     panel.barh(np.arange(places.size), loadings[places], color=colour)
     panel.set_yticks(np.arange(places.size), [short(label) for label in labels[places]], **LITERAL)
     panel.set_xticks([])
     panel.spines[["left", "bottom"]].set_visible(False)
     panel.axvline(0, color="black", linewidth=0.8)
-    panel.invert_yaxis()
+    panel.set_ylim(rows - 0.4, -0.6)
 
 
 def _draw_curve(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, fold_runs, key_layout, pack, run_offsets, sort_keys
+from lexten.entries.build import Duplicates
 from lexten.kernels import index_type
 from lexten.tensor import SparseTensor, wrap
 
@@ -21,7 +22,9 @@ def _is_crowded(shape: tuple[int, ...], rows: int) -> bool:
     return 0 < math.prod(shape) <= MAX_CELLS_PER_ROW * rows
 
 
-def _combine(codes: Codes, values: NDArray[Any], shape: tuple[int, ...], how: str, fill: Any) -> SparseTensor:
+def _combine(
+    codes: Codes, values: NDArray[Any], shape: tuple[int, ...], how: Duplicates, fill: Any
+) -> SparseTensor:
     if not _is_crowded(shape, values.size):
         return SparseTensor(codes, values, shape, fill_value=fill, duplicates=how)
     cells = math.prod(shape)
@@ -75,7 +78,7 @@ def _mean(codes: Codes, values: NDArray[Any], shape: tuple[int, ...], result_typ
     return wrap(Entries(layout, keys, means.astype(result_type, copy=False), result_type("nan")))
 
 
-def aggregate(codes: Codes, values: NDArray[Any] | None, shape: tuple[int, ...], agg: str) -> SparseTensor:
+def aggregate(codes: Codes, values: NDArray[Any] | None, shape: tuple[int, ...], agg: Any) -> SparseTensor:
     """Combine the values of rows with equal codes. No value is missing, and a count needs none."""
     if values is None or agg == "count":
         return _combine(codes, np.ones(codes[0].size, np.int64), shape, "sum", 0)

@@ -7,6 +7,7 @@ reader, which reads it right or names the line.
 import codecs
 import csv
 import io
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -29,13 +30,13 @@ MIN_LINES_FOR_BLOCKS = 2000  # Below this, Python's reader is done before Numba 
 
 
 def _sniff_delimiter(sample: str) -> str:
+    # Quoted text has no delimiter in it, and misleads DuckDB when it has few rows to go by.
+    sample = re.sub(r'"[^"]*"', "x", sample)
     # DuckDB reads only paths, and takes some for patterns or addresses, so it gets a copy of the sample.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "sample.csv")
         path.write_bytes(sample.encode())
-        options = (
-            """quote = '"', comment = '', all_varchar = true, null_padding = true, strict_mode = false"""
-        )
+        options = "quote = '', comment = '', all_varchar = true, null_padding = true, strict_mode = false"
         try:
             return query(f"select Delimiter from sniff_csv(?, {options})", str(path))[0].as_py()
         except ValueError:

@@ -123,6 +123,8 @@ def _read_chunk(cells: pa.Array, decimal: str, na: tuple[str, ...]) -> pa.Array 
     if ungrouped and (numbers := _cast(with_point(cells))) is not None:
         return numbers
     cells = _plain_signs(cells)
+    for word, number in (("false", "0"), ("true", "1")):
+        cells = pc.if_else(pc.equal(pc.ascii_lower(cells), word), number, cells)
     if (bad := pc.index(pc.match_substring_regex(cells, _pattern(decimal)), False).as_py()) >= 0:
         return bad
     return _cast(with_point(pc.replace_substring_regex(cells, f"[{_OTHER_MARK[decimal]} '\u2019]", "")))
@@ -137,7 +139,7 @@ def read_numbers(
 ) -> pa.ChunkedArray:
     """Read a column of text as integers if all are, or else as floats. Cells with no value become null."""
     mark = decimal or _decimal_mark(column, delimiter, where)
-    chunks = parallel_map(_read_chunk, [(chunk, mark, na) for chunk in column.chunks])
+    chunks: list[Any] = parallel_map(_read_chunk, [(chunk, mark, na) for chunk in column.chunks])
     start = 0
     for chunk in chunks:
         if isinstance(chunk, int):

@@ -106,7 +106,7 @@ def _in_memory(table: Any, wanted: Sequence[str]) -> list[pa.ChunkedArray]:
         frame = table.to_frame(table.name or "value") if isinstance(table, pandas.Series) else table
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         return [
-            _column(frame.index.get_level_values(name) if name in levels else frame[name], name)
+            _pandas_column(frame.index.get_level_values(name) if name in levels else frame[name], name)
             for name in chosen([*frame.columns, *levels])
         ]
     if polars and isinstance(table, polars.DataFrame | polars.LazyFrame):
@@ -124,6 +124,16 @@ def _in_memory(table: Any, wanted: Sequence[str]) -> list[pa.ChunkedArray]:
         table = pa.table(table)
     header = table.column_names if isinstance(table, pa.Table) else list(table)
     return [_column(table[name], name) for name in chosen(header)]
+
+
+def _pandas_column(cells: Any, name: Any) -> pa.ChunkedArray:
+    pandas = sys.modules["pandas"]
+    if isinstance(cells, pandas.DataFrame):
+        raise ValueError(f"from_table: {name!r} names several columns; give the frame one row of names")
+    # Arrow would give periods as bare numbers, and the bins of pandas.cut as records.
+    if isinstance(getattr(cells.dtype, "categories", cells).dtype, pandas.PeriodDtype | pandas.IntervalDtype):
+        cells = pandas.Categorical(cells).as_ordered().rename_categories(str)
+    return _column(cells, name)
 
 
 def _column(cells: Any, name: Any) -> pa.ChunkedArray:
