@@ -121,3 +121,12 @@ def test_warns_only_of_a_lane_that_is_all_nan(name, message, fill):
         getattr(lx, name)(x, axis=1)
     with warnings.catch_warnings(action="error"):
         getattr(lx, name)(x, axis=0)
+
+
+@pytest.mark.parametrize("name", ["var", "std", "nanvar"])
+def test_variance_about_a_given_mean(name):
+    rng = np.random.default_rng(0)
+    for fill in (0, np.nan):
+        x, dense = random_pair(rng, (3, 9), "f8", fill, 0.7)
+        for centre in (dense.mean(axis=1, keepdims=True), np.arange(3.0)[:, None]):
+            assert_as_numpy(partial(getattr(np, name), axis=1, ddof=1, mean=centre), x, dense)

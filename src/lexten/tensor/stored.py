@@ -19,8 +19,8 @@ from lexten.entries.values import as_fill, check_dtype
 from lexten.memory import require_memory
 from lexten.ops import stored as ops
 from lexten.ops.reduce.ufuncs import is_inexact, widened
+from lexten.tensor.arguments import as_axis
 from lexten.tensor.core import SparseTensor, wrap
-from lexten.tensor.methods.reductions import one_axis
 from lexten.tensor.operands import as_entries, as_operand
 
 __all__ = [
@@ -63,7 +63,7 @@ def softmax(x: Any, axis: int = -1) -> SparseTensor:
         )
     if entries.dtype.kind in "cmM":
         raise TypeError(f"softmax needs real numbers, not {entries.dtype}")
-    return wrap(ops.softmax(entries, one_axis(axis, entries.ndim)))
+    return wrap(ops.softmax(entries, as_axis(axis, entries.ndim)))
 
 
 def _pair(a: Any, b: Any, name: str) -> tuple[Entries, Entries]:
@@ -107,7 +107,7 @@ def slice(x: Any, start: Any, size: Any) -> SparseTensor:
 def split(x: Any, num_split: int, axis: int) -> list[SparseTensor]:
     """Cut an axis into parts that are not empty, the first of them longer by one if the cut is uneven."""
     entries = as_entries(x)
-    axis = one_axis(axis, entries.ndim)
+    axis = as_axis(axis, entries.ndim)
     if not 1 <= operator.index(num_split) <= entries.shape[axis]:
         raise ValueError(
             f"split: num_split must be from 1 to the extent, {entries.shape[axis]}, not {num_split}"
@@ -218,7 +218,7 @@ def to_indicator(x: Any, vocab_size: int) -> SparseTensor:
            [False, False,  True]])
     """
     entries, vocab_size = as_entries(x), _size(vocab_size, "vocab_size")
-    leading = one_axis(-1, entries.ndim)
+    leading = as_axis(-1, entries.ndim)
     _top_id(entries.values, "to_indicator: the ids", vocab_size)
     return wrap(ops.by_value(entries, leading, vocab_size, np.ones(entries.nnz, bool), "first"))
 
@@ -256,7 +256,7 @@ def bincount(
         extent = _size(maxlength, "maxlength")
         inside = entries.values < extent
         entries, terms = compress(entries, inside), terms[inside]
-    leading = one_axis(-1, entries.ndim) if axis else 0
+    leading = as_axis(-1, entries.ndim) if axis else 0
     terms = terms.astype(widened(dtype), copy=False)
     counts = ops.by_value(entries, leading, extent, terms, "first" if binary_output else "sum")
     return wrap(counts.with_values(counts.values.astype(dtype, copy=False), dtype.type(0)))

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries
 from lexten.entries.runs import has_loop, reduce_runs
-from lexten.entries.values import differs
 from lexten.kernels import is_computable
 from lexten.memory import require_memory
+from lexten.ops.rearrange.fills import cast, same_fill
 from lexten.ops.reduce.fold import Folded, fold_lanes, identity_of
 from lexten.ops.reduce.lanes import group_lanes, with_axis_last
 from lexten.ops.reduce.plan import Plan, Reduced, plan_reduction
@@ -95,16 +95,11 @@ def operands(entries: Entries, dtype: np.dtype[Any], wide: np.dtype[Any]) -> tup
         return values, fill.astype(dtype).astype(wide)
 
 
-def converted(entries: Entries, dtype: np.dtype[Any]) -> Entries:
-    values, fill = operands(entries, dtype, dtype)
-    return entries.with_values(values.astype(dtype, copy=False), fill)
-
-
 def reduce_unordered(entries: Entries, ufunc: np.ufunc, plan: Plan, dtype: np.dtype[Any]) -> Reduced:
     """Reduce lanes that are not empty with a reorderable ufunc. Sums come back in the ``widened`` type."""
     wide = widened(dtype) if ufunc is np.add else dtype
     values, fill = operands(entries, dtype, wide)
-    if has_loop(ufunc, wide) and _same(fill, identity_of(ufunc, wide)):
+    if has_loop(ufunc, wide) and same_fill(fill, identity_of(ufunc, wide)):
         keys, totals, _ = fold_lanes(entries, plan, ufunc, values, wide, counted=False)
         return Reduced(keys, totals, fill)
     steady, none_full = is_steady(ufunc, fill), plan.extent > entries.nnz
@@ -122,14 +117,10 @@ def reduce_unordered(entries: Entries, ufunc: np.ufunc, plan: Plan, dtype: np.dt
         return Reduced(keys, totals, fill if steady else _repeat(ufunc, fill, plan.extent))
 
 
-def _same(value: Any, other: Any) -> bool:
-    return not differs(value, other)
-
-
 def is_steady(ufunc: np.ufunc, fill: Any) -> bool:
     """Whether any number of fill values reduce to one."""
     with np.errstate(all="ignore"):
-        return _same(ufunc(fill, fill), fill)
+        return same_fill(ufunc(fill, fill), fill)
 
 
 def settles(ufunc: np.ufunc, fill: Any) -> bool:
@@ -182,7 +173,7 @@ def _reduce_in_sequence(
             f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be "
             f"specified, not {plan.axes}"
         )
-    entries = converted(entries, dtype)
+    entries = cast(entries, dtype)
     fill = entries.fill
     if not plan.axes:
         lanes = Reduced(entries.keys, entries.values, fill)

@@ -10,16 +10,17 @@ from lexten.entries import Entries, KeyLayout, argsort_keys, from_dense, pack, p
 from lexten.entries.runs import accumulate_runs, offsets_of, spread_runs
 from lexten.entries.values import differs
 from lexten.memory import require_memory
+from lexten.ops.rearrange.fills import cast
 from lexten.ops.reduce.lanes import first_keys, with_axis_last
 from lexten.ops.reduce.stretches import Stretches, lane_stretches
-from lexten.ops.reduce.ufuncs import converted, settles
+from lexten.ops.reduce.ufuncs import settles
 
 _WAY_OUT = "slice the tensor first, or work on the stored values alone with lx.stored.map_values"
 
 
 def accumulate(entries: Entries, ufunc: np.ufunc, axis: int, dtype: Any = None) -> Entries:
     """The running fold along ``axis``, under the fill value that stores least."""
-    entries = converted(entries, ufunc.accumulate(np.zeros(1, entries.dtype), 0, dtype).dtype)
+    entries = cast(entries, ufunc.accumulate(np.zeros(1, entries.dtype), 0, dtype).dtype)
     if entries.shape[axis] < 2 or not entries.size:
         return prune(entries)
     what = f"{ufunc.__name__}.accumulate along axis {axis} of shape {entries.shape}"

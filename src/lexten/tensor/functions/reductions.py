@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from lexten.entries.layout import as_axes
+from lexten.ops.rearrange.fills import cast
 from lexten.ops.reduce import moments, quantiles
 from lexten.ops.reduce.extremes import arg_extreme
 from lexten.ops.reduce.plan import plan_reduction
-from lexten.ops.reduce.ufuncs import converted, reduce
+from lexten.ops.reduce.ufuncs import reduce
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import implements
 from lexten.tensor.methods.reductions import given
@@ -162,7 +163,7 @@ def nanargmin(x: Any, /, axis: int | None = None, out: Any = None, *, keepdims: 
 @implements(np.count_nonzero)
 def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> SparseTensor:
     """Count the cells that are not zero, stored or not."""
-    marks = converted(as_entries(x), np.dtype(bool))
+    marks = cast(as_entries(x), np.dtype(bool))
     if marks.fill and (extent := plan_reduction(marks, axis, keepdims).extent) >= 2**63:
         raise OverflowError(
             f"count_nonzero: the fill value is not zero, and {extent} cells do not fit 64 bits"
@@ -192,7 +193,7 @@ def average(
     else:
         weights = _aligned_weights(x, axis, as_tensor(weights))
         dtype = np.result_type(x.dtype, weights.dtype, *[float] * (x.dtype.kind in "biu"))
-        weights = wrap(converted(weights._entries, dtype))
+        weights = wrap(cast(weights._entries, dtype))
         total = weights.sum(axis, keepdims=keepdims)
         if not total.all():
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")

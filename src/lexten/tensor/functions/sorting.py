@@ -6,15 +6,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, crop, prune, to_dense
+from lexten.entries import Entries, prune, to_dense
 from lexten.entries.layout import as_axes
-from lexten.ops.reduce.ufuncs import converted
+from lexten.ops.elementwise import apply
+from lexten.ops.rearrange.fills import cast
 from lexten.ops.scan import sets
 from lexten.ops.scan import sort as sorts
+from lexten.tensor.arguments import as_axis
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import implements
 from lexten.tensor.functions.reductions import function_of, without_nan
-from lexten.tensor.methods.reductions import check_sort_options, given, one_axis
+from lexten.tensor.methods.reductions import check_sort_options, given
 from lexten.tensor.operands import as_entries, as_operand
 
 __all__ = [
@@ -84,10 +86,7 @@ def _slab(value: Any, x: SparseTensor, axis: int) -> SparseTensor:
 
 def _part(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
     """``x[start:stop]`` along an axis."""
-    starts, stops = [0] * x.ndim, list(x.shape)
-    starts[axis], stop, _ = slice(start, stop).indices(x.shape[axis])
-    stops[axis] = max(stop, starts[axis])
-    return wrap(crop(x._entries, starts, stops))
+    return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
 @implements(np.diff)
@@ -100,7 +99,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         return x.copy()
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
-    axis = one_axis(axis, x.ndim)
+    axis = as_axis(axis, x.ndim)
     parts = [_slab(part, x, axis) for part in (prepend, x, append) if given(part, None) is not None]
     x = _join(parts, axis) if len(parts) > 1 else x
     step = np.not_equal if x.dtype == bool else np.subtract
@@ -126,7 +125,7 @@ def gradient(x: Any, /, *spacings: Any, axis: Any = None, edge_order: int = 1) -
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order}")
     if x.dtype.kind in "iu":
-        x = wrap(converted(x._entries, np.dtype(float)))
+        x = wrap(cast(x._entries, np.dtype(float)))
     slopes = [_slope(x, dim, step, edge_order) for dim, step in zip(axes, spacings, strict=True)]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
@@ -168,7 +167,7 @@ def _slope(x: SparseTensor, axis: int, spacing: Any, edge_order: int) -> SparseT
             weighted(0, 1, (1 / before + 1 / span)[0], (-before / (after * span))[0]),
             weighted(extent - 3, extent - 2, (-after / (before * span))[-1], (1 / after + 1 / span)[-1]),
         )
-    return wrap(prune(converted(_join([ends[0], inside, ends[1]], axis)._entries, rises.dtype)))
+    return wrap(prune(cast(_join([ends[0], inside, ends[1]], axis)._entries, rises.dtype)))
 
 
 @implements(np.sort)
@@ -189,7 +188,7 @@ def sort(
     """
     check_sort_options(kind, order, stable)
     x = as_tensor(x)
-    entries, axis = x._along(axis if axis is None else one_axis(axis, x.ndim))
+    entries, axis = x._along(axis if axis is None else as_axis(axis, x.ndim))
     return wrap(sorts.sort(entries, axis, descending))
 
 
@@ -211,30 +210,33 @@ def argsort(
 
 def _map_cells(function: Any, operand: Any) -> Any:
     """Apply a function of each value alone to a sparse operand's values and fill value, or to a dense one."""
-    if not isinstance(operand, Entries):
-        return function(operand)
-    mapped = function(np.append(operand.values, operand.fill))
-    return wrap(prune(operand.with_values(mapped[:-1], mapped[-1])))
+    return (
+        wrap(apply(function, [operand], threaded=False))
+        if isinstance(operand, Entries)
+        else function(operand)
+    )
 
 
 @implements(np.searchsorted)
-def searchsorted(x1: Any, x2: Any, /, side: Literal["left", "right"] = "left", sorter: Any = None) -> Any:
-    """Where each value of ``x2`` would go in the sorted vector ``x1``. The result is sparse if ``x2`` is."""
+def searchsorted(x1: Any, /, v: Any, side: Literal["left", "right"] = "left", sorter: Any = None) -> Any:
+    """Where each value of ``v`` would go in the sorted vector ``x1``. The result is sparse if ``v`` is."""
     vector = as_operand(x1)
     if getattr(vector, "ndim", 0) != 1:
         raise ValueError(f"searchsorted: the sorted array must have one dimension, not shape {np.shape(x1)}")
     if sorter is not None:
         sorter = sorter.todense() if isinstance(sorter, SparseTensor) else np.asarray(sorter)
     if isinstance(vector, Entries) and sorter is None:
-        return _map_cells(lambda wanted: sorts.search_sorted(vector, wanted, side), as_operand(x2))
+        return _map_cells(lambda wanted: sorts.search_sorted(vector, wanted, side), as_operand(v))
     cells = to_dense(vector) if isinstance(vector, Entries) else vector  # A sorter is as long as that.
-    return _map_cells(lambda wanted: cells.searchsorted(wanted, side, sorter), as_operand(x2))
+    return _map_cells(lambda wanted: cells.searchsorted(wanted, side, sorter), as_operand(v))
 
 
 @implements(np.isin)
-def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False, *, kind: Any = None) -> Any:
-    """Whether each cell of ``x1`` is among the cells of ``x2``. The result is sparse if ``x1`` is, or is a number."""
-    elements, among = as_operand(x1), as_operand(x2)
+def isin(
+    x1: Any, /, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Any:
+    """Whether each cell of ``x1`` is among ``test_elements``. The result is sparse if ``x1`` is, or is a number."""
+    elements, among = as_operand(x1), as_operand(test_elements)
     among = sets.present_values(among) if isinstance(among, Entries) else among
     found = _map_cells(lambda values: np.isin(values, among, invert=invert, kind=kind), elements)
     return found if found.ndim else as_tensor(found)
@@ -261,10 +263,10 @@ def unique(
     """
     entries = as_entries(x)
     found: tuple[Any, ...]
-    if axis is None or (entries.ndim == 1 and one_axis(axis, 1) == 0):
+    if axis is None or (entries.ndim == 1 and as_axis(axis, 1) == 0):
         found = sets.unique(entries, return_index, return_inverse, return_counts, equal_nan)
     else:
-        found = sets.unique_slices(entries, one_axis(axis, entries.ndim))
+        found = sets.unique_slices(entries, as_axis(axis, entries.ndim))
         found = (np.take(wrap(entries), found[0], axis), *found)
     asked = (True, return_index, return_inverse, return_counts)
     parts = tuple([wrap(part) for part, wanted in zip(found, asked, strict=True) if wanted])

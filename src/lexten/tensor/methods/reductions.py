@@ -1,28 +1,28 @@
 """Reductions, scans and sorts as methods. Arguments are NumPy's; a result is a tensor, even at rank 0."""
 
-import builtins
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from lexten.entries import Entries, prune, to_dense
+from lexten.entries import Entries, to_dense
 from lexten.entries.layout import as_axes
+from lexten.ops.elementwise.shapes import within
+from lexten.ops.rearrange.fills import cast
 from lexten.ops.reduce import moments
 from lexten.ops.reduce.extremes import arg_extreme
-from lexten.ops.reduce.ufuncs import converted, is_inexact, reduce, reduced_dtype
+from lexten.ops.reduce.ufuncs import is_inexact, reduce, reduced_dtype
 from lexten.ops.scan.accumulate import accumulate
 from lexten.ops.scan.sort import argsort, sort
+from lexten.tensor.arguments import as_axis
 from lexten.tensor.base import TensorBase
 from lexten.tensor.operands import as_entries
+from lexten.tensor.ufuncs import store
 
 
 def given(argument: Any, default: Any) -> Any:
     """Callers that forward NumPy's defaults pass its marker for "no value"."""
     return default if argument is np._NoValue else argument
-
-
-def one_axis(axis: Any, ndim: int) -> int:
-    return as_axes((axis,), ndim)[0]
 
 
 class ReductionMethods(TensorBase):
@@ -36,19 +36,14 @@ class ReductionMethods(TensorBase):
             raise TypeError(f"out must be a tensor or an array, not {type(out).__name__}")
         if out.shape != result.shape:
             raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
-        if isinstance(out, TensorBase):
-            out._entries = prune(converted(result, out.dtype))
-        else:
-            out[...] = to_dense(result)
-        return out
+        return store(result if isinstance(out, TensorBase) else to_dense(result), out, "unsafe")
 
     def _masked(self, where: Any, others: Any) -> Entries:
         """The entries, with ``others`` in the cells that ``where`` leaves out."""
         mask = where if isinstance(where, TensorBase) else np.asarray(where)
         if mask.dtype != bool:
             raise TypeError(f"where must hold booleans, not {mask.dtype}")
-        pairs = zip(mask.shape[::-1], self.shape[::-1], strict=False)
-        if mask.ndim > self.ndim or builtins.any(extent not in (1, own) for extent, own in pairs):
+        if mask.ndim > self.ndim or not within(mask.shape, self.shape[self.ndim - mask.ndim :]):
             raise ValueError(f"where has shape {mask.shape}, which does not broadcast to {self.shape}")
         return as_entries(np.where(mask, self, others))  # type: ignore[call-overload]
 
@@ -83,7 +78,7 @@ class ReductionMethods(TensorBase):
                     "so a where mask needs 'initial', and an operation that may be reordered"
                 )
             dtype = reduced_dtype(method, entries.dtype, dtype if dtype is None else np.dtype(dtype))
-            entries = self._wrap(converted(entries, dtype))._masked(where, np.array(neutral).astype(dtype))
+            entries = self._wrap(cast(entries, dtype))._masked(where, np.array(neutral).astype(dtype))
             dtype = dtype.type
         if dtype is None and out is not None and method in (np.add, np.multiply):
             dtype = _wider_out(entries, method, out)
@@ -157,7 +152,7 @@ class ReductionMethods(TensorBase):
         keepdims = given(keepdims, False)
         if given(where, True) is True:
             return moment(self._entries, axis, keepdims=keepdims, skip_nan=skip_nan, **options)
-        floats = self if is_inexact(self.dtype) else self._wrap(converted(self._entries, np.dtype(float)))
+        floats = self if is_inexact(self.dtype) else self._wrap(cast(self._entries, np.dtype(float)))
         result = moment(floats._masked(where, np.nan), axis, keepdims=keepdims, skip_nan=True, **options)
         if skip_nan or not moments.has_nan(self._entries):
             return result
@@ -185,7 +180,7 @@ class ReductionMethods(TensorBase):
         keepdims: bool = False,
         *,
         where: Any = True,
-        mean: Any = None,  # In NumPy this only saves working it out again, which costs little here.
+        mean: Any = None,
         correction: float | None = None,
         root: bool,
         skip_nan: bool = False,
@@ -196,8 +191,17 @@ class ReductionMethods(TensorBase):
             raise ValueError(
                 f"ddof and correction can't be provided simultaneously: got {ddof} and {correction}"
             )
-        options = {"dtype": dtype, "correction": correction, "root": root}
-        return self._deliver(self._moment(moments.variance, axis, keepdims, where, skip_nan, **options), out)
+        moment = partial(self._moment, moments.variance, axis, where=where, skip_nan=skip_nan, dtype=dtype)
+        if given(mean, None) is None:
+            return self._deliver(moment(keepdims=keepdims, correction=correction, root=root), out)
+        # About another centre, each cell's square grows by the square of that centre's distance from the mean.
+        own: Any = self._wrap(moment(keepdims=True, correction=correction))
+        centre: Any = self._wrap(self._moment(moments.mean, axis, True, where, skip_nan, dtype=None))
+        counted: Any = self == self if skip_nan else np.ones_like(self, bool)
+        cells = counted.sum(axis, float, keepdims=True, where=where)
+        total = own + abs(centre - mean) ** 2 * (cells / np.maximum(cells - correction, 0))
+        result = self._wrap(cast(as_entries(np.sqrt(total) if root else total), own.dtype))
+        return result.reduce(np.maximum, axis, keepdims, out=out)  # Over extents of 1: this only drops them.
 
     def var(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
         """The variance over these axes, with NumPy's arguments. ``correction`` is another name for ``ddof``."""
@@ -218,9 +222,9 @@ class ReductionMethods(TensorBase):
     def _along(self, axis: int | None) -> tuple[Entries, int]:
         """The entries and one axis. None, or rank 0, flattens them."""
         if axis is not None and self.ndim:
-            return self._entries, one_axis(axis, self.ndim)
+            return self._entries, as_axis(axis, self.ndim)
         flat = self if self.ndim == 1 else np.reshape(self, -1)  # type: ignore[call-overload]
-        return flat._entries, one_axis(axis or 0, 1)
+        return flat._entries, as_axis(axis or 0, 1)
 
     def accumulate(self, method: np.ufunc, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
         """The running results of a ufunc along an axis, under the fill value that stores least."""
@@ -250,7 +254,7 @@ class ReductionMethods(TensorBase):
     def sort(self, axis: int = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> None:
         """Sort the cells along an axis, in place. To sort the *entries* by their coordinates, see ``reorder``."""
         check_sort_options(kind, order, stable)
-        self._entries = sort(self._entries, one_axis(axis, self.ndim))
+        self._entries = sort(self._entries, as_axis(axis, self.ndim))
 
     def argsort(
         self, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
