@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
-from lexten.contract.factors import FactorProducts, mode_product_rows, mttkrp, shared_rank_rows
+from lexten.contract.factors import FactorProducts, mode_product_rows, mttkrp, shared_rank, shared_rank_rows
 from lexten.contract.factors.fusing import plan_groups
 from lexten.kernels import override
 from tests.oracle import assert_same, random_pair
@@ -74,6 +74,27 @@ def test_fused_dimensions_share_passes_and_notice_a_new_factor(each_way):
     for dim, mode in [(3, 0), (0, 4), (2, 1), (0, 1)]:
         alone = {dim: factors[dim]}
         assert_same(mttkrp(entries, alone, mode, F8), dense_product(dense, alone, [mode], shared=True))
+
+
+def test_fetching_ahead_changes_nothing(monkeypatch):
+    monkeypatch.setattr(shared_rank, "MAX_CACHED_BYTES", 1000)
+    rng = np.random.default_rng(4)
+    shape = (5, 3, 20, 30)
+    x, dense = random_pair(rng, shape, density=0.1)
+    for mode in (0, 2):
+        factors = whole_factors(rng, shape, sorted({0, 1, 2, 3} - {mode}), [16] * 3)
+        with override(jit="always"):
+            got = mttkrp(x.reorder(range(4))._entries, factors, mode, F8)
+        assert_same(got, dense_product(dense, factors, [mode], shared=True))
+
+
+def test_what_lies_beside_a_view_of_a_factor_does_not_leak_in():
+    rng = np.random.default_rng(5)
+    x, dense = random_pair(rng, (4, 5))
+    owner = np.full((5, 4), np.nan)
+    for columns in (slice(0, 3), slice(1, 4)):  # Widening the second would run past the end.
+        owner[:], owner[:, columns] = np.nan, rng.integers(1, 4, (5, 3))
+        assert_same(mttkrp(x._entries, {1: owner[:, columns]}, 0, F8), dense @ owner[:, columns])
 
 
 def test_chain_of_mode_products(each_way):

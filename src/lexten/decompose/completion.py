@@ -2,27 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lexten.contract.factors import FactorProducts
-from lexten.contract.factors.staging import Runs, cut_into_runs, staged_factor
+from lexten.contract.factors.staging import cut_into_runs, staged_factor
 from lexten.decompose import tall
 from lexten.decompose.als import column_lengths
 from lexten.decompose.sweeps import fit_from
 from lexten.decompose.target import finite_norm
 from lexten.entries import Entries, compress, reorder
 from lexten.entries.runs import run_spans
-from lexten.kernels import factors as loops
-from lexten.kernels import parallel_map
-from lexten.kernels.factors import Operands
+from lexten.kernels.completion import fit_rows
 from lexten.kernels.lanes import Matrix, aligned_empty, lane_blocks
 
 BATCH_ENTRIES = 32
-SYSTEM_ITEMS = 1 << 17  # Of the rows that are solved together; they stay in cache.
-MIN_RIDGE = 1e-13  # Of a system's trace, so that a row with fewer entries than the rank has an answer.
 ANNEALING = 0.7  # The share of the ridge that each sweep keeps at least, so that it cannot vanish too soon.
 FIRST_ERROR = 0.3
 MIN_MEAN_SHARE = 0.05  # Of the values' squared norm. With more, a positive start is already near the data.
@@ -49,7 +44,7 @@ class Completion:
         known = known.with_values(known.values / (self.norm or 1), known.fill)
         self._runs = [cut_into_runs(reorder(known, (mode,)), 1, known) for mode in range(known.ndim)]
         self._rows = [runs.coords([mode])[0] for mode, runs in enumerate(self._runs)]
-        self._non_negative = non_negative
+        self._rounds = tall.DESCENT_ROUNDS if non_negative else 0
         self._rank = rank = factors[0].shape[1]
         self._width, self._columns = lane_blocks(rank, _DOUBLE)
         # With far more unknowns than values, a stronger pull would empty the whole model.
@@ -60,7 +55,12 @@ class Completion:
         factors = [factor.astype(_DOUBLE, copy=False) for factor in factors]
         if random and not non_negative and known.values.sum() ** 2 < MIN_MEAN_SHARE * known.nnz:
             factors = _toward_the_data(known, factors)
-        self.factors = [factor * (self._size / (math.sqrt(np.mean(factor**2)) or 1)) for factor in factors]
+        self.factors = [
+            np.multiply(factor, self._size / (math.sqrt(np.mean(factor**2)) or 1), order="C")
+            for factor in factors
+        ]
+        for factor, rows in zip(self.factors, self._rows, strict=True):
+            factor[np.bincount(rows, minlength=len(factor)) == 0] = 0  # Nothing is known of an empty slice.
         self.weights = np.ones(rank)
 
     @property
@@ -82,51 +82,27 @@ class Completion:
         used = np.sqrt([[len(rows)] for rows in self._rows])
         sizes = column_lengths(self.grams) / used
         common = np.exp(np.log(sizes).mean(axis=0))
-        self.factors = [factor * scale for factor, scale in zip(self.factors, common / sizes, strict=True)]
+        for factor, scale in zip(self.factors, common / sizes, strict=True):
+            factor *= scale
 
     def _update(self, mode: int, ridge: float) -> float:
-        """Solve for one factor, and return how much of the data's squared norm the model then explains."""
-        runs, old = self._runs[mode], self.factors[mode]
+        """Solve for one factor in place, and return how much of the data's squared norm the model then explains."""
+        runs, rank, columns = self._runs[mode], self._rank, self._columns
         operands = tuple(
-            runs.operand(dim, staged_factor(factor, self._columns, _DOUBLE, self._count))
+            runs.operand(dim, staged_factor(factor, columns, _DOUBLE, self._count))
             for dim, factor in enumerate(self.factors)
             if dim != mode
         )
-        new = np.zeros_like(old)
-        step = max(SYSTEM_ITEMS // self._rank**2, 1)
-
-        def share(start: int, stop: int) -> float:
-            explained = 0.0
-            for first in range(start, stop, step):
-                last = min(first + step, stop)
-                rows = self._rows[mode][first:last]
-                systems, sums = self._equations(runs, first, last, operands)
-                diagonals = np.einsum("nii->ni", systems)
-                pull = ridge + MIN_RIDGE * diagonals.sum(axis=1, keepdims=True) + np.finfo(_DOUBLE).tiny
-                diagonals += pull
-                if self._non_negative:
-                    solved = _descend(systems, sums, old[rows])
-                else:
-                    solved = np.linalg.solve(systems, sums[..., None])[..., 0]
-                new[rows] = solved
-                explained += np.einsum("ni,ni", solved, 2 * sums - np.matvec(systems, solved) + pull * solved)
-            return explained
-
-        self.factors[mode] = new
-        return float(sum(parallel_map(share, run_spans(runs.offsets, per_thread=4))))
-
-    def _equations(
-        self, runs: Runs, first: int, last: int, operands: Operands
-    ) -> tuple[NDArray[Any], Matrix]:
-        rank, columns = self._rank, self._columns
-        out = aligned_empty(((last - first) * (rank + 1), columns), _DOUBLE)
-        out.fill(0)
-        batch = aligned_empty((BATCH_ENTRIES, columns), _DOUBLE)
-        loops.normal_equations(self._width)(
-            first, last, runs.offsets, runs.entries.values, operands, rank, batch, out
-        )
-        stacked = out.reshape(last - first, rank + 1, columns)
-        return stacked[:, :rank, :rank], stacked[:, rank, :rank]
+        problem = runs.offsets, self._rows[mode], runs.entries.values, operands, ridge, self._rounds
+        tasks = [
+            (
+                *part,
+                *problem,
+                *[aligned_empty((rows, columns), _DOUBLE) for rows in (BATCH_ENTRIES, rank + 2)],
+            )
+            for part in run_spans(runs.offsets, per_thread=4)
+        ]
+        return float(sum(fit_rows(self._width).map([(*task, self.factors[mode]) for task in tasks])))
 
 
 def _toward_the_data(known: Entries, factors: list[Matrix]) -> list[Matrix]:
@@ -138,12 +114,3 @@ def _toward_the_data(known: Entries, factors: list[Matrix]) -> list[Matrix]:
             basis = np.linalg.qr(products.mttkrp(current, mode)).Q
             current[mode] = np.hstack([basis, old[:, basis.shape[1] :]])
     return list(current.values())
-
-
-def _descend(systems: NDArray[Any], sums: Matrix, rows: Matrix) -> Matrix:
-    """Move ``rows`` in place toward the non-negative answer, each with a system of its own."""
-    for _ in range(tall.DESCENT_ROUNDS):
-        for r in range(rows.shape[1]):
-            step = (sums[:, r] - np.vecdot(systems[:, r], rows)) / systems[:, r, r]
-            rows[:, r] = np.maximum(rows[:, r] + step, 0)
-    return rows

@@ -11,8 +11,10 @@ from lexten.decompose.models import CPModel
 from lexten.decompose.starts import check_shape, given_factors, random_factors
 from lexten.decompose.sweeps import Schedule, at_least_one
 from lexten.decompose.target import LocalTarget, model_type
+from lexten.entries import Entries, from_dense
+from lexten.entries.values import check_dtype
 from lexten.kernels.lanes import Matrix
-from lexten.tensor.operands import as_entries
+from lexten.tensor.operands import as_entries, as_operand
 
 
 def cp(
@@ -54,7 +56,7 @@ def cp(
     """
     rank = at_least_one(rank, "cp: rank")
     schedule = Schedule("cp", max_iter, tol, progress)
-    entries = as_entries(x)
+    entries = _known_cells(x) if stored_only else as_entries(x)
     dtype = model_type(entries.dtype, "cp")
     factors = _start(entries.shape, rank, dtype, seed, init, non_negative, stored_only)
     solver: AlternatingLeastSquares | Completion
@@ -65,6 +67,16 @@ def cp(
     del factors
     fits, converged = schedule.run(solver.sweep)
     return CPModel(*_standard_form(solver, dtype), fits, converged)
+
+
+def _known_cells(x: Any) -> Entries:
+    """A dense array stores every cell, so its zeros are known values."""
+    operand = as_operand(x)
+    if isinstance(operand, Entries):
+        return operand
+    dense = x if np.ma.isMaskedArray(x) else np.asarray(operand)
+    check_dtype(dense.dtype)
+    return from_dense(np.ma.filled(dense.astype(model_type(dense.dtype, "cp"), copy=False), np.nan), np.nan)
 
 
 def _start(

@@ -53,7 +53,7 @@ def random_factors(
 ) -> list[Matrix]:
     """Uniform in [0, 1) if ``positive``. Else centred on zero, and the first, which no sweep reads, has no rows."""
     rng, real = np.random.default_rng(seed), np.finfo(dtype).dtype
-    factors = []
+    factors: list[Matrix] = []
     for size in zip(shape, ranks, strict=True):
         if positive or factors:
             drawn = rng.random(size, real)

@@ -23,7 +23,10 @@ class Target(Protocol):
         """The Frobenius norm."""
 
     def mttkrp(self, factors: Sequence[Matrix], mode: int) -> Matrix:
-        """The MTTKRP, ignoring ``factors[mode]``. ALS writes to no factor or result, so either may be kept."""
+        """The MTTKRP, ignoring ``factors[mode]``, which may be empty.
+
+        ALS writes to no factor or result, and a factor that has not changed is the same object as before.
+        """
 
 
 def model_type(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:

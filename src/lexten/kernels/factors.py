@@ -32,29 +32,31 @@ def _work(start: int, stop: int, *_: Any) -> int:
 
 
 @inline
-def _row(operand: Operand, i: int) -> Any:
+def picked_row(operand: Operand, i: int) -> Any:
     return (operand[0][i] >> (operand[1] & 63)) & operand[2]
 
 
 @cache
-def _times_rows(width: int) -> Callable[..., Lanes]:
+def row_multiplier(width: int) -> Callable[..., Lanes]:
+    """A helper that multiplies lanes by the rows that entry ``i`` picks, from operand ``first`` on."""
+
     @inline
     def times_rows(product: Lanes, operands: Operands, first: int, i: int, column: int) -> Lanes:
         for place in range(first, len(operands)):
             operand = operands[place]
-            product = times(product, load(operand[3], _row(operand, i), column, width))
+            product = times(product, load(operand[3], picked_row(operand, i), column, width))
         return product
 
     return times_rows
 
 
 @cache
-def _fetch_row(width: int) -> Callable[..., None]:
+def _row_fetcher(width: int) -> Callable[..., None]:
     @inline
     def fetch_row(operand: Operand, i: int, column: int) -> None:
         """Start loading the row that a later entry picks."""
         matrix = operand[3]
-        position = _row(operand, min(i + AHEAD, len(operand[0]) - 1)) * matrix.shape[1] + column
+        position = picked_row(operand, min(i + AHEAD, len(operand[0]) - 1)) * matrix.shape[1] + column
         for lane in range(0, width, FETCHED_LANES):
             prefetch(matrix, position + lane)
         prefetch(matrix, position + width - 1)
@@ -72,7 +74,7 @@ def mark_cells(start: int, stop: int, word: Ints, shift: int, seen: NDArray[np.b
 
 @cache
 def gather(width: int, far: int) -> Kernel:
-    times_rows, fetch_row = _times_rows(width), _fetch_row(width)
+    times_rows, fetch_row = row_multiplier(width), _row_fetcher(width)
 
     @kernel(work=_work)
     def gather(
@@ -97,7 +99,7 @@ def gather(width: int, far: int) -> Kernel:
                 for i in range(start, end):
                     for place in range(far):
                         fetch_row(operands[place], i, column)
-                    product = times(load(first[3], _row(first, i), column, width), values[i])
+                    product = times(load(first[3], picked_row(first, i), column, width), values[i])
                     total = plus(total, times_rows(product, operands, 1, i, column))
                 store(out, row, column, total)
             start = end
@@ -107,7 +109,7 @@ def gather(width: int, far: int) -> Kernel:
 
 @cache
 def scatter(width: int, far: int = 0, far_target: bool = False) -> Kernel:
-    times_rows, fetch_row = _times_rows(width), _fetch_row(width)
+    times_rows, fetch_row = row_multiplier(width), _row_fetcher(width)
 
     @kernel(work=_work)
     def scatter(
@@ -119,14 +121,14 @@ def scatter(width: int, far: int = 0, far_target: bool = False) -> Kernel:
             run += 1
             end = min(offsets[run], stop)
             for column in range(0, out.shape[1], width):
-                shared = load(first[3], _row(first, start), column, width)
+                shared = load(first[3], picked_row(first, start), column, width)
                 for i in range(start, end):
                     for place in range(1, far + 1):
                         fetch_row(operands[place], i, column)
                     if far_target:
                         fetch_row(target, i, column)
                     product = times_rows(times(shared, values[i]), operands, 1, i, column)
-                    row = _row(target, i)
+                    row = picked_row(target, i)
                     store(out, row, column, plus(load(out, row, column, width), product))
             start = end
 
@@ -169,18 +171,20 @@ def chain(width: int) -> Kernel:
                         changed = 0
                     else:
                         for level in range(last, -1, -1):
-                            if _row(levels[level], after) != _row(levels[level], start):
+                            if picked_row(levels[level], after) != picked_row(levels[level], start):
                                 changed = level
-                picked = _row(lowest, start)
+                picked = picked_row(lowest, start)
                 for column in range(0, sums.shape[1], width):
                     total = zero_lanes(sums, width)
                     for i in range(start, after):
-                        total = plus(total, times(load(leaf[3], _row(leaf, i), column, width), values[i]))
+                        total = plus(
+                            total, times(load(leaf[3], picked_row(leaf, i), column, width), values[i])
+                        )
                     for rank in range(lowest[3].shape[1]):
                         at, term = bounds[last] + rank, times(total, lowest[3][picked, rank])
                         store(sums, at, column, plus(load(sums, at, column, width), term))
                 for level in range(last - 1, changed - 1, -1):
-                    matrix, picked = levels[level][3], _row(levels[level], start)
+                    matrix, picked = levels[level][3], picked_row(levels[level], start)
                     below, count = bounds[level + 1], bounds[level + 2] - bounds[level + 1]
                     for part in range(count):
                         for column in range(0, sums.shape[1], width):
@@ -200,45 +204,3 @@ def chain(width: int) -> Kernel:
                     store(sums, part, column, zero_lanes(sums, width))
 
     return chain
-
-
-@cache
-def normal_equations(width: int) -> Kernel:
-    times_rows = _times_rows(width)
-
-    @kernel(work=lambda start, stop, offsets, *_: 32 * (offsets[stop] - offsets[start]))
-    def normal_equations(
-        start: int,
-        stop: int,
-        offsets: Ints,
-        values: Values,
-        operands: Operands,
-        rank: int,
-        z: Matrix,
-        out: Matrix,
-    ) -> None:
-        """For each of these runs, add ``z.T @ z`` and then ``values @ z`` to ``rank + 1`` rows of ``out``.
-
-        An entry's ``z`` is the product of its rows. The argument is room for a batch of them.
-        """
-        first = operands[0]
-        for run in range(start, stop):
-            top = (run - start) * (rank + 1)
-            for batch in range(offsets[run], offsets[run + 1], len(z)):
-                count = min(len(z), offsets[run + 1] - batch)
-                for column in range(0, z.shape[1], width):
-                    total = load(out, top + rank, column, width)
-                    for k in range(count):
-                        product = load(first[3], _row(first, batch + k), column, width)
-                        product = times_rows(product, operands, 1, batch + k, column)
-                        store(z, k, column, product)
-                        total = plus(total, times(product, values[batch + k]))
-                    store(out, top + rank, column, total)
-                for column in range(0, z.shape[1], width):
-                    for row in range(rank):
-                        total = load(out, top + row, column, width)
-                        for k in range(count):
-                            total = plus(total, times(load(z, k, column, width), z[k, row]))
-                        store(out, top + row, column, total)
-
-    return normal_equations

@@ -13,7 +13,14 @@ BLOCK_ROWS = 64
 def transform(width: int) -> Kernel:
     @kernel(work=lambda start, stop, rank, *_: (stop - start) * rank * rank * 4)
     def transform(
-        start: int, stop: int, rank: int, tall: Matrix, square: Matrix, out: Matrix, part: Matrix, sums: Matrix
+        start: int,
+        stop: int,
+        rank: int,
+        tall: Matrix,
+        square: Matrix,
+        out: Matrix,
+        part: Matrix,
+        sums: Matrix,
     ) -> None:
         """Set ``out = tall @ square``, or leave it if ``square`` is empty. Add ``out.T @ out`` to ``sums``.
 
@@ -28,7 +35,10 @@ def transform(width: int) -> Kernel:
                     upper = lower = zero_lanes(out, width)
                     for k in range(rank):
                         row = load(square, k, column, width)
-                        upper, lower = plus(upper, times(row, tall[i, k])), plus(lower, times(row, tall[j, k]))
+                        upper, lower = (
+                            plus(upper, times(row, tall[i, k])),
+                            plus(lower, times(row, tall[j, k])),
+                        )
                     store(out, i, column, upper)
                     store(out, j, column, lower)
             for column in range(0, out.shape[1], width):

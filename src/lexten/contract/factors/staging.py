@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,8 @@ def able_to_compute(dtype: DType) -> AbstractContextManager[None]:
     return nullcontext() if is_computable(dtype) else override(jit="never")
 
 
-class Runs(NamedTuple):
+@dataclass(frozen=True)
+class Runs:
     """Non-zero entries in the working type, cut into runs that share some leading dimensions."""
 
     entries: Entries
