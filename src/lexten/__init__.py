@@ -26,6 +26,7 @@ from lexten.tensor.functions.dtypes import *
 from lexten.tensor.functions.elementwise import *
 from lexten.tensor.functions.factors import *
 from lexten.tensor.functions.indexing import *
+from lexten.tensor.functions.inspection import *
 from lexten.tensor.functions.joining import *
 from lexten.tensor.functions.products import *
 from lexten.tensor.functions.rearrange import *

@@ -183,6 +183,14 @@ def test_tasks_run_side_by_side_and_may_nest():
         assert parallel_map(outer, [(1,), (2,), (3,)]) == [2, 12, 36]
 
 
+def test_quick_calls_do_not_pile_up_threads():
+    before = threading.active_count()
+    with override(threads=3):
+        for _ in range(2000):
+            parallel_map(abs, [(1,), (2,), (3,)])
+    assert threading.active_count() <= before + 2
+
+
 def test_a_task_s_error_reaches_the_caller():
     with override(threads=2), pytest.raises(ZeroDivisionError):
         parallel_map(divmod, [(1, 1), (1, 0), (1, 1)])

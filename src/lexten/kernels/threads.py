@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from functools import cache
 from typing import Any, TypeVar
 
 from lexten.kernels.settings import get_num_threads, overrides
@@ -14,18 +15,16 @@ Span = tuple[int, int]
 Result = TypeVar("Result")
 
 MIN_ENTRIES_PER_THREAD = 1 << 15  # Waking a thread costs about as much as a light pass over this many.
-MAX_POOL_THREADS = 1024  # They start on demand, so this only caps the sum over all callers.
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(MAX_POOL_THREADS, thread_name_prefix="lexten")
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    """Callers share the workers, so many callers at once do not multiply the threads."""
+    return ThreadPoolExecutor(workers, thread_name_prefix="lexten")
 
 
-_pool: ThreadPoolExecutor
-_new_pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)  # A child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits a pool but none of its threads.
 
 
 def spans(count: int, grain: int = MIN_ENTRIES_PER_THREAD, per_thread: int = 1) -> list[Span]:
@@ -65,7 +64,7 @@ def parallel_map(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...
     helpers: list[Future[None]] = []
     with suppress(RuntimeError):  # No thread starts at exit or at the system's limit; the caller does it all.
         for _ in range(min(threads, len(tasks)) - 1):
-            helpers.append(_pool.submit(copy_context().run, work))
+            helpers.append(_pool(threads - 1).submit(copy_context().run, work))
     work()
     for helper in helpers:
         if not helper.cancel():
