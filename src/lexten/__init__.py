@@ -5,10 +5,13 @@
 import importlib as _importlib
 import typing as _typing
 
+from lexten import dense as dense
 from lexten import lib as lib
 from lexten import linalg as linalg
 from lexten import plot as plot
+from lexten import shapes as shapes
 from lexten.decompose import *
+from lexten.dense import relayout as relayout
 from lexten.entries.coordinates import argsort_coords as argsort_coords
 from lexten.entries.coordinates import check_coords as check_coords
 from lexten.interop.convert import *
@@ -18,6 +21,8 @@ from lexten.io.errors import FormatError as FormatError
 from lexten.io.files import *
 from lexten.kernels import get_num_threads as get_num_threads
 from lexten.kernels import set_num_threads as set_num_threads
+from lexten.shapes import Layout as Layout
+from lexten.shapes import Shape as Shape
 from lexten.tensor import SparseTensor as SparseTensor
 from lexten.tensor import stored as stored
 from lexten.tensor.formats import *

@@ -9,11 +9,13 @@ import typer
 from lexten import __version__
 from lexten.cli.convert import convert, reorder
 from lexten.cli.cp import cp
+from lexten.cli.hlo import hlo
 from lexten.cli.info import info
 from lexten.cli.output import print_problem
 from lexten.cli.plot import plot
 from lexten.cli.reading import with_flags
 from lexten.cli.reduce import reduce
+from lexten.cli.shape import shape
 
 # What bad input raises. Anything else is our fault and keeps its traceback.
 _USER_ERRORS = (ValueError, TypeError, IndexError, OverflowError, OSError, MemoryError, ImportError)
@@ -26,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in (info, convert, reorder, reduce, cp, plot):
+for command in (info, convert, reorder, reduce, cp, plot, shape, hlo):
     app.command()(command)
 
 

@@ -1,0 +1,186 @@
+"""The tiled copy: move a box of items from one byte array to another, at each point of a grid.
+
+A tile is a matrix. Its item ``(row, column)`` is read at ``row_reads[row] + column_reads[column]`` past the
+tile's corner, and written at ``row_writes[row] + column_writes[column]``. Every tile is whole: at an edge the
+last one steps back and overlaps its neighbour, and so does the last vector within a tile.
+
+All kernels trust that these offsets stay inside the arrays, and that the arrays share no memory.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from lexten.kernels.lanes import LINE_BYTES
+from lexten.kernels.markers import inline
+from lexten.kernels.primitives import prefetch
+from lexten.kernels.runtime import Arguments, Kernel, _types_of
+from lexten.kernels.tile_ops import (
+    LANE_BYTES,
+    Bytes,
+    Offsets,
+    deinterleave,
+    interleave,
+    move_bytes,
+    transpose_block,
+)
+
+# row_reads, row_writes, column_reads, column_writes, stage_rows, lines_read, lines_written
+Tile = tuple[Offsets, Offsets, Offsets, Offsets, Offsets, Offsets, Offsets]
+Corner = tuple[int, int]
+
+BYTES_PER_STEP = 1024  # About what NumPy transposes in a microsecond.
+
+
+class TileKernel(Kernel):
+    """A kernel with a stand-in, since NumPy copies far faster than the uncompiled loop."""
+
+    def map_or(self, tasks: Sequence[Arguments], stand_in: Callable[[], object]) -> None:
+        """Run the tasks compiled, or call ``stand_in`` while that has cost less than compiling would."""
+        if self._choose(tasks[0]):
+            self.map(tasks)
+            return
+        started = time.perf_counter()
+        stand_in()
+        seconds, types = time.perf_counter() - started, _types_of(tasks[0])
+        self._uncompiled_seconds[types] = self._uncompiled_seconds.get(types, 0) + seconds
+
+
+@inline
+def _corner(number: int, grid: Offsets, first: Corner) -> Corner:
+    """Each row of ``grid``, fastest first, is an axis: tile count, tile length, last start, two strides."""
+    read, write = first
+    for axis in range(grid.shape[0]):
+        rest = number // grid[axis, 0]
+        start = min((number - rest * grid[axis, 0]) * grid[axis, 1], grid[axis, 2])
+        read += start * grid[axis, 3]
+        write += start * grid[axis, 4]
+        number = rest
+    return read, write
+
+
+@inline
+def _fetch(array: Bytes, corner: int, lines: Offsets, step: int, share: int) -> None:
+    """Start fetching one share of a tile's cache lines. The processor cannot foresee runs this short."""
+    for line in range(step * share, min(step * share + share, lines.size)):
+        prefetch(array, corner + lines[line])
+
+
+@inline
+def _share(lines: Offsets, steps: int) -> int:
+    return (lines.size + steps - 1) // steps if lines.size else 0
+
+
+@inline
+def _move_run(source: Bytes, read: int, target: Bytes, write: int, size: int) -> None:
+    """Trusts: ``size`` is at least a line."""
+    done = 0
+    while done < size - LINE_BYTES:
+        move_bytes(source, read + done, target, write + done, LINE_BYTES)
+        done += LINE_BYTES
+    move_bytes(source, read + size - LINE_BYTES, target, write + size - LINE_BYTES, LINE_BYTES)
+
+
+def _over_grid(copy_tile: Callable[..., None]) -> TileKernel:
+    def copy_tiles(
+        start: int, stop: int, source: Bytes, target: Bytes, first: Corner,
+        grid: Offsets, tile: Tile, size: int, stage: Bytes,
+    ) -> None:  # fmt: skip
+        following = _corner(start, grid, first)
+        for number in range(start, stop):
+            corner, following = following, _corner(number + 1, grid, first)
+            copy_tile(source, target, corner, following, tile, size, stage)
+
+    return TileKernel(copy_tiles, lambda start, stop, source, target, *_: target.size // BYTES_PER_STEP)
+
+
+@cache
+def item_kernel(width: int, exact: bool) -> TileKernel:
+    """Move items one at a time, at any strides.
+
+    An item of ``size`` bytes is one move of ``width`` if ``exact``, else two that overlap, or whole lines.
+    """
+
+    @inline
+    def copy_tile(
+        source: Bytes, target: Bytes, corner: Corner, following: Corner, tile: Tile, size: int, _: Any
+    ) -> None:
+        row_reads, row_writes, column_reads, column_writes, _rows, lines_read, lines_written = tile
+        reads, writes = _share(lines_read, row_reads.size), _share(lines_written, row_reads.size)
+        for row in range(row_reads.size):
+            _fetch(source, following[0], lines_read, row, reads)
+            _fetch(target, following[1], lines_written, row, writes)
+            row_read, row_write = corner[0] + row_reads[row], corner[1] + row_writes[row]
+            for column in range(column_reads.size):
+                read, write = row_read + column_reads[column], row_write + column_writes[column]
+                if width == LINE_BYTES:
+                    _move_run(source, read, target, write, size)
+                else:
+                    move_bytes(source, read, target, write, width)
+                    if not exact:
+                        move_bytes(source, read + size - width, target, write + size - width, width)
+
+    return _over_grid(copy_tile)
+
+
+@cache
+def transpose_kernel(item: int, lanes: int) -> TileKernel:
+    """Transpose in vector registers, through ``stage`` if the tile has rows there.
+
+    Trusts: rows are adjacent in the source and fill ``lanes`` lanes; columns are adjacent in the target and
+    fill one.
+    """
+    side = LANE_BYTES // item
+    height, breadth = side * lanes, LINE_BYTES // item
+
+    @inline
+    def copy_tile(
+        source: Bytes, target: Bytes, corner: Corner, following: Corner, tile: Tile, _: int, stage: Bytes
+    ) -> None:
+        _reads, row_writes, column_reads, _writes, stage_rows, lines_read, lines_written = tile
+        rows, columns = row_writes.size, column_reads.size
+        staged = stage_rows.size > 0
+        into, origin, writes = (stage, 0, stage_rows) if staged else (target, corner[1], row_writes)
+        steps = ((rows + height - 1) // height) * ((columns + side - 1) // side)
+        read_share, write_share = _share(lines_read, steps), _share(lines_written, steps)
+        step = 0
+        for band in range(0, columns, breadth):
+            for top in range(0, rows, height):
+                row = min(top, rows - height)
+                read = corner[0] + row * item
+                for left in range(band, min(band + breadth, columns), side):
+                    _fetch(source, following[0], lines_read, step, read_share)
+                    _fetch(target, following[1], lines_written, step, write_share)
+                    step += 1
+                    column = min(left, columns - side)
+                    write = origin + column * item
+                    transpose_block(source, read, column_reads, column, into, write, writes, row, item, lanes)
+        for row in range(stage_rows.size):
+            _move_run(stage, stage_rows[row], target, corner[1] + row_writes[row], columns * item)
+
+    return _over_grid(copy_tile)
+
+
+@cache
+def channel_kernel(item: int, ways: int, merging: bool) -> TileKernel:
+    """Merge ``ways`` planes into one run of pixels, or split such a run into planes.
+
+    Trusts: the planes are the columns if ``merging`` and else the rows; each is a run of at least a lane.
+    """
+
+    @inline
+    def copy_tile(
+        source: Bytes, target: Bytes, corner: Corner, following: Corner, tile: Tile, _: int, stage: Bytes
+    ) -> None:
+        _reads, row_writes, column_reads, _writes, _rows, _read, _written = tile
+        read, write = corner
+        length = (row_writes.size if merging else column_reads.size) * item
+        for start in range(0, length, LANE_BYTES):
+            done = min(start, length - LANE_BYTES)
+            if merging:
+                interleave(source, read + done, column_reads, target, write + done * ways, item, ways)
+            else:
+                deinterleave(source, read + done * ways, target, write + done, row_writes, item, ways)
+
+    return _over_grid(copy_tile)
