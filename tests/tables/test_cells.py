@@ -73,3 +73,11 @@ def test_texts_are_numbered_as_a_dictionary_does(each_way, kind, monkeypatch):
     encoded = encoding.encode(pa.chunked_array([column[:100], [], column[100:]], kind)[3:])
     assert encoded.items.take(encoded.codes).to_pylist() == column[3:]
     assert len(encoded.items) <= each_way[1] * len(texts)
+
+
+def test_more_texts_than_stay_in_cache():
+    column = pa.chunked_array([[f"{n % 30_000:x}" * (1 + n % 5) for n in range(70_000)]])
+    with override(threads=1):
+        encoded = encoding.encode(column)
+    assert len(encoded.items) == len(column.unique())
+    assert encoded.items.take(encoded.codes).to_pylist() == column.to_pylist()

@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 
 from lexten.kernels.byte_ops import Bytes, count_bits, load_word, lowest_bit, match_bytes, store_word
 from lexten.kernels.markers import inline
+from lexten.kernels.primitives import prefetch
 from lexten.kernels.runtime import kernel
 
 Ints = NDArray[Any]
 
 PADDING = 64
 IRREGULAR = -1
+MAX_CACHED_SLOTS = 1 << 16  # A larger hash table is fetched AHEAD of its use. benchmarks/tables.py
+AHEAD = 8
 TAB, NEWLINE, RETURN, SPACE, QUOTE = b'\t\n\r "'
 _ODD = 0x2545F4914F6CDD1D
 
@@ -152,6 +155,21 @@ def _mix(state: Any, word: Any) -> Any:
 
 
 @inline
+def _hash(data: Bytes, start: Any, length: Any, seed: int) -> tuple[Any, Any, Any]:
+    """The first two words of a cell, and its hash."""
+    first, second = _word(data, start, length), np.int64(0)
+    state = _mix(seed, first)
+    if length > 8:
+        second = _word(data, start + 8, length - 8)
+        state = _mix(state + length, second)
+        step = 16
+        while step < length:
+            state = _mix(state, _word(data, start + step, length - step))
+            step += 8
+    return first, second, state * _ODD
+
+
+@inline
 def _same_tail(data: Bytes, start: Any, texts: Bytes, offset: int, length: Any) -> bool:
     differs = load_word(data, start + length - 8) ^ load_word(texts, offset + length - 8)
     for step in range(16, length - 8, 8):
@@ -179,10 +197,10 @@ def number_texts(
     """
     mask = len(slots) - 1
     shift = 64 - count_bits(mask)  # Only the top bits of a product depend on every bit of its factors.
-    i = row
+    cached, i = len(slots) <= MAX_CACHED_SLOTS, row
     while i < len(starts):
         # Short cells that were seen before are most of the work, and get a loop that does nothing else.
-        while i < len(starts) and stops[i] - starts[i] < 8 and starts[i] < len(data) - 8:
+        while cached and i < len(starts) and stops[i] - starts[i] < 8 and starts[i] < len(data) - 8:
             length = np.int64(stops[i] - starts[i])
             first = _short_word(data, starts[i], length)
             code = slots[(_mix(seed, first) * _ODD >> shift) & mask]
@@ -193,16 +211,13 @@ def number_texts(
         if i == len(starts):
             break
         start, length = np.int64(starts[i]), np.int64(stops[i] - starts[i])
-        first, second = _word(data, start, length), np.int64(0)
-        state = _mix(seed, first)
-        if length > 8:
-            second = _word(data, start + 8, length - 8)
-            state = _mix(state + length, second)
-            step = 16
-            while step < length:
-                state = _mix(state, _word(data, start + step, length - step))
-                step += 8
-        slot = (state * _ODD >> shift) & mask
+        first, second, state = _hash(data, start, length, seed)
+        slot = (state >> shift) & mask
+        if not cached and i + 2 * AHEAD < len(starts):
+            far, near = i + 2 * AHEAD, i + AHEAD
+            prefetch(slots, (_hash(data, starts[far], stops[far] - starts[far], seed)[2] >> shift) & mask)
+            code = slots[(_hash(data, starts[near], stops[near] - starts[near], seed)[2] >> shift) & mask]
+            prefetch(keys, 4 * code)
         while True:
             code = slots[slot]
             if code < 0:

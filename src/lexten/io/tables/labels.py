@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lexten.io.cube import text_array
-from lexten.io.tables.encoding import Encoded, is_text
-from lexten.io.tables.spelling import folded, tidy, typed_labels, unguarded
+from lexten.io.cube import MAX_PADDING, text_array
+from lexten.io.tables.encoding import Encoded, is_text, text_buffers
+from lexten.io.tables.spelling import folded, plain_labels, tidy, typed_labels, unguarded
 from lexten.kernels import cells, spans
 
 Mask = NDArray[np.bool_]
@@ -72,6 +72,8 @@ class Dimension:
             return f"{where(int((rows if kept is None else rows & kept).argmax()))}, column {self.name!r}"
 
         items, kinds = self.items.take(present), np.arange(present.size)
+        if self.interpreted and not self._spelling.date_format and (plain := plain_labels(items)) is not None:
+            items = plain
         if is_text(items.type):
             # Each text once, and in order, so that a message does not depend on which thread saw it first.
             items, kinds = _sorted_texts(items, self._ordered)
@@ -111,7 +113,9 @@ class Dimension:
             texts = unguarded(texts)
         if not (self.interpreted or spelling.ignore_case):
             return texts
-        alike = pc.dictionary_encode(folded(texts))
+        if (simplest := folded(texts)).equals(texts):
+            return texts
+        alike = pc.dictionary_encode(simplest)
         if len(alike.dictionary) == len(texts):
             return texts
         groups = alike.indices.to_numpy()
@@ -147,11 +151,21 @@ def _sorted_texts(texts: pa.Array, ordered: bool) -> tuple[pa.Array, NDArray[Any
     return encoded.dictionary.take(order), ranks[encoded.indices.to_numpy()]
 
 
+def _numpy_text(texts: pa.Array) -> NDArray[Any]:
+    """``text_array``, with no Python strings on the way for ASCII texts of much the same length."""
+    data, offsets = text_buffers(texts)
+    data, width = data[offsets[0] : offsets[-1]], int(np.diff(offsets).max(initial=0))
+    if not 0 < width * len(texts) <= MAX_PADDING * data.size or data.min() == 0 or data.max() > 127:
+        return text_array(texts.to_pylist())
+    padded, _ = text_buffers(pc.ascii_rpad(texts, width, "\0"))
+    return padded[: width * len(texts)].astype(np.uint32).view(f"U{width}")
+
+
 def _sorted_distinct(items: pa.Array, ordered: bool) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the distinct items in order, and the place of each item among them."""
     if is_text(items.type):
         texts, ranks = _sorted_texts(items, ordered)
-        return text_array(texts.to_pylist()), ranks
+        return _numpy_text(texts), ranks
     if ordered:
         return items.to_numpy(zero_copy_only=False), np.arange(len(items))
     return np.unique(items.to_numpy(zero_copy_only=False), return_inverse=True)

@@ -17,7 +17,7 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 def _pattern(decimal: str) -> str:
-    group = f"[{_OTHER_MARK[decimal]} '\u2019]"
+    group = f"[{_OTHER_MARK[decimal]} ']"
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)"  # The pairs are India's lakh and crore.
     return rf"(?i)^-?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)$"
 
@@ -67,6 +67,7 @@ def _without_words(cells: pa.Array) -> pa.Array:
 def _plain_signs(cells: pa.Array) -> pa.Array:
     """Write ``+5``, ``(5)``, ``5-``, the typographic minus, wide digits and no-break spaces plainly."""
     narrow = {0xFF00 + n: 0x20 + n for n in range(1, 0x5F)} | {
+        0x2019: 0x27,
         0x2212: 0x2D,
         0xA0: 0x20,
         0x202F: 0x20,
@@ -74,8 +75,11 @@ def _plain_signs(cells: pa.Array) -> pa.Array:
     }
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pa.array([cell and cell.translate(narrow) for cell in cells.to_pylist()], pa.string())
-    for pattern, plain in ((r"^\+([^-])", r"\1"), (r"^\((.*)\)$", r"-\1"), (r"^(.*\d)-$", r"-\1")):
-        cells = pc.replace_substring_regex(cells, pattern, plain)
+    for sign, pattern, plain in (("+", r"^\+([^-])", r"\1"), ("(", r"^\((.*)\)$", r"-\1")):
+        if _contains(cells, sign):
+            cells = pc.replace_substring_regex(cells, pattern, plain)
+    if pc.ends_with(cells, "-").true_count:
+        cells = pc.replace_substring_regex(cells, r"^(.*\d)-$", r"-\1")
     return cells
 
 
@@ -117,17 +121,19 @@ def _read_chunk(cells: pa.Array, decimal: str, na: tuple[str, ...]) -> pa.Array 
         return pc.replace_substring(cells, ",", ".") if decimal == "," else cells
 
     ungrouped = not _contains(cells, _OTHER_MARK[decimal])
-    if ungrouped and not na and (numbers := _cast(with_point(_without_words(cells)))) is not None:
-        return numbers
-    cells = without_blanks(cells, na)
+    cells = without_blanks(cells, na) if na else _without_words(cells)
     if ungrouped and (numbers := _cast(with_point(cells))) is not None:
         return numbers
-    cells = _plain_signs(cells)
-    for word, number in (("false", "0"), ("true", "1")):
-        cells = pc.if_else(pc.equal(pc.ascii_lower(cells), word), number, cells)
+    cells = _plain_signs(pc.utf8_trim_whitespace(cells))
+    if _contains(cells, "e") or _contains(cells, "E"):
+        for word, number in (("false", "0"), ("true", "1")):
+            cells = pc.if_else(pc.equal(pc.ascii_lower(cells), word), number, cells)
     if (bad := pc.index(pc.match_substring_regex(cells, _pattern(decimal)), False).as_py()) >= 0:
         return bad
-    return _cast(with_point(pc.replace_substring_regex(cells, f"[{_OTHER_MARK[decimal]} '\u2019]", "")))
+    for mark in (_OTHER_MARK[decimal], " ", "'"):
+        if _contains(cells, mark):
+            cells = pc.replace_substring(cells, mark, "")
+    return _cast(with_point(cells))
 
 
 def read_numbers(

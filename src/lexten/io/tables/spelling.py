@@ -15,7 +15,6 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 
 _TIME = r"([ T]\d\d?:\d\d(:\d\d(\.\d{1,6})?)?( ?[AaPp][Mm])?)?"
 _MONTH = "[A-Za-z]{3,9}"
-_ISO_DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _ANY_DATE = (
     rf"^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?[- ]{_MONTH}[- ]\d{{4}}"
     rf"|{_MONTH} \d\d?,? \d{{4}}){_TIME}$"
@@ -67,12 +66,19 @@ def _all_match(texts: pa.Array, pattern: str) -> bool:
     return all(pc.match_substring_regex(part, pattern).false_count == 0 for part in (texts[:8], texts))
 
 
-def _numbers(texts: pa.Array, delimiter: str, decimal: str | None) -> pa.Array | None:
-    """Read numbers only if each would be written back as it is, which 007, 1.10 and 1e3 would not."""
-    if _all_match(texts, r"^(0|-?[1-9]\d*)$"):
+def _integers(texts: pa.Array) -> pa.Array | None:
+    """Read integers only if each would be written back as it is, which 007 and +7 would not."""
+    if _all_match(texts[:8], r"^-?\d+$"):
         for kind in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
-                return texts.cast(kind)
+                numbers = texts.cast(kind)
+                return numbers if numbers.cast(texts.type).equals(texts) else None
+    return None
+
+
+def _decimals(texts: pa.Array, delimiter: str, decimal: str | None) -> pa.Array | None:
+    """Read floats only if each would be written back as it is, which 1.10 and 1e3 would not."""
+    if not _all_match(texts, r"^-?[\d.,]+$") or not pc.match_substring_regex(texts, "[.,]").true_count:
         return None
     if decimal == "," or (not decimal and delimiter != "," and not _all_match(texts, r"^-?\d+(,\d{3})?$")):
         if not pc.match_substring(texts, ".").true_count:
@@ -89,7 +95,7 @@ def _numbers(texts: pa.Array, delimiter: str, decimal: str | None) -> pa.Array |
 
 
 def _iso_dates(texts: pa.Array) -> pa.Array | None:
-    if _all_match(texts, _ISO_DATE):
+    if _all_match(texts[:8], r"^\d{4}-\d\d-\d\d"):  # Arrow checks the rest.
         units = [(unit, zone) for unit in ("s", "us", "ns") for zone in (None, "UTC")]
         for kind in (pa.date32(), *(pa.timestamp(*unit) for unit in units)):
             with suppress(pa.ArrowInvalid):
@@ -145,6 +151,13 @@ def _spelled_dates(texts: pa.Array, where: Callable[[int], str], column: str) ->
     return _coarsest(fitting[0], texts) if fitting else None
 
 
+def plain_labels(texts: pa.Array) -> pa.Array | None:
+    """Return the integers or the year-first dates that all these texts are. This is quick, and never in doubt."""
+    if not len(texts):
+        return None
+    return _iso_dates(texts) if (numbers := _integers(texts)) is None else numbers
+
+
 def typed_labels(
     texts: pa.Array,
     where: Callable[[int], str],
@@ -160,6 +173,6 @@ def typed_labels(
         times = _parse_dates(texts, [date_format])
         if not times.null_count and pc.min(pc.year(times)).as_py() >= 100:  # %Y takes 24 as the year 24.
             return _coarsest(times, texts)
-    if (typed := _numbers(texts, delimiter, decimal)) is None and (typed := _iso_dates(texts)) is None:
+    if (typed := plain_labels(texts)) is None and (typed := _decimals(texts, delimiter, decimal)) is None:
         typed = _spelled_dates(texts, where, column)
     return typed
