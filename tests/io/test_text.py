@@ -140,6 +140,9 @@ def test_truncated_compression():
         load(whole[: len(whole) // 2])
     with pytest.raises(lx.FormatError, match="cut short"):
         load(whole[:12])
+    for place in (10, 500, len(whole) - 6):
+        with pytest.raises(lx.FormatError):
+            load(whole[:place] + b"\xff\xff" + whole[place + 2 :])
 
 
 def test_matrix_market_needs_its_banner(tmp_path):

@@ -1,7 +1,6 @@
 """Paths and open files, compressed or not, as plain streams of bytes."""
 
 import bz2
-import gzip
 import io
 import lzma
 import os
@@ -15,6 +14,14 @@ from typing import IO, Any, cast
 
 from lexten.io.atomic import atomic_write
 
+try:  # Several times as fast, but built only for x86-64 and ARM64.
+    from isal import igzip as gzip
+    from isal.igzip_lib import IsalError as GzipError
+except ImportError:
+    import gzip  # type: ignore[no-redef,unused-ignore]
+
+    GzipError = zlib.error  # type: ignore[misc,assignment,unused-ignore]
+
 File = str | os.PathLike[str] | IO[Any]
 
 HEAD_BYTES = 16
@@ -22,7 +29,7 @@ COPY_BYTES = 1 << 22
 GZIP_LEVEL = 2  # Compressing is most of the time of a save even at this level.
 
 # What a decompressor raises on bad data. An OSError with an errno comes from the system instead.
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
+DAMAGE = (EOFError, OSError, zlib.error, GzipError, lzma.LZMAError)
 
 
 def _open_zstd(stream: IO[bytes]) -> Any:
