@@ -9,7 +9,6 @@ from lexten import entries as storage
 from lexten.entries.compressed import from_compressed
 from lexten.entries.layout import as_axes, as_shape
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
-from lexten.tensor.methods.formats import entries_from_items
 from lexten.tensor.operands import as_operand
 
 __all__ = ["COO", "DOK", "GCXS", "SparseArray", "SparseFutureWarning", "asCOO", "as_coo"]
@@ -22,8 +21,13 @@ class SparseFutureWarning(FutureWarning):
 
 
 class _OneClass(type):
+    """Lets a name stand for ``SparseTensor`` in ``isinstance`` and as the owner of its methods."""
+
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, SparseTensor)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(SparseTensor, name)
 
 
 class _Builder(metaclass=_OneClass):
@@ -54,8 +58,6 @@ class _Builder(metaclass=_OneClass):
         idx_dtype: Any = None,
     ) -> SparseTensor:
         return cls.from_coo(SparseTensor.from_iter(x, shape, fill_value), compressed_axes)
-
-    from_nodes = SparseTensor.from_nodes
 
 
 class GCXS(_Builder):
@@ -106,9 +108,12 @@ class DOK(_Builder):
             raise ValueError(
                 f"the data of a DOK is a dictionary from positions to values, not {type(data).__name__}"
             )
-        return cls.from_coo(
-            wrap(storage.prune(entries_from_items(data or {}, as_shape(shape), fill_value, dtype)))
-        )
+        if dtype is None and data:
+            dtype = np.result_type(*{np.asarray(value).dtype for value in data.values()})
+        tensor = cls.from_coo(SparseTensor.from_iter({}, shape, fill_value, dtype))
+        for index, value in (data or {}).items():
+            tensor[index] = value
+        return tensor
 
 
 def as_coo(x: Any, shape: Any = None, fill_value: Any = None, idx_dtype: Any = None) -> SparseTensor:

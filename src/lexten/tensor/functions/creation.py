@@ -106,14 +106,18 @@ def full(
     return _in_format(wrap(entries), format, compressed_axes)
 
 
-def zeros(shape: Any, dtype: Any = None, format: Any = None, **options: Any) -> SparseTensor:
+def zeros(
+    shape: Any, dtype: Any = None, format: Any = None, *, device: Any = None, **options: Any
+) -> SparseTensor:
     """``full`` of zeros; float64 by default."""
-    return full(shape, np.zeros((), dtype), dtype, format, **options)
+    return full(shape, np.zeros((), dtype), dtype, format, device=device, **options)
 
 
-def ones(shape: Any, dtype: Any = None, format: Any = None, **options: Any) -> SparseTensor:
+def ones(
+    shape: Any, dtype: Any = None, format: Any = None, *, device: Any = None, **options: Any
+) -> SparseTensor:
     """``full`` of ones; float64 by default."""
-    return full(shape, np.ones((), dtype), dtype, format, **options)
+    return full(shape, np.ones((), dtype), dtype, format, device=device, **options)
 
 
 empty = zeros
@@ -121,30 +125,38 @@ empty = zeros
 
 @implements(np.full_like)
 def full_like(
-    a: Any, /, fill_value: Any, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any
+    a: Any,
+    /,
+    fill_value: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    format: Any = None,
+    *,
+    device: Any = None,
+    **options: Any,
 ) -> SparseTensor:
     """``full``, with the shape and type of ``a`` unless others are given."""
     like = a if hasattr(a, "dtype") and isinstance(a.dtype, np.dtype) else as_operand(a)
     options.pop("subok", None)
     like_dtype = like.dtype if hasattr(like, "dtype") else np.result_type(like)
     extents = getattr(like, "shape", ()) if shape is None else shape
-    return full(extents, fill_value, like_dtype if dtype is None else dtype, format, **options)
+    return full(extents, fill_value, like_dtype if dtype is None else dtype, format, device=device, **options)
 
 
 @implements(np.zeros_like, np.empty_like)
 def zeros_like(
-    a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any
+    a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, *, device: Any = None, **options: Any
 ) -> SparseTensor:
     """``full_like`` of zeros."""
-    return full_like(a, 0, dtype, shape, format, **options)
+    return full_like(a, 0, dtype, shape, format, device=device, **options)
 
 
 @implements(np.ones_like)
 def ones_like(
-    a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, **options: Any
+    a: Any, /, dtype: Any = None, shape: Any = None, format: Any = None, *, device: Any = None, **options: Any
 ) -> SparseTensor:
     """``full_like`` of ones."""
-    return full_like(a, 1, dtype, shape, format, **options)
+    return full_like(a, 1, dtype, shape, format, device=device, **options)
 
 
 empty_like = zeros_like

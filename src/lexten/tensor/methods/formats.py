@@ -172,11 +172,15 @@ class FormatMethods(TensorBase):
         check_device(device)
         return self
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
         """Export a dense copy, within the limits of ``np.asarray``. DLPack has no sparse form."""
-        if options.get("copy") is False:
+        if copy is False:
             raise BufferError("a sparse tensor has no dense form to share without a copy; call todense()")
-        return np.asarray(self).__dlpack__(**options)
+        return np.asarray(self).__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()

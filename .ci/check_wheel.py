@@ -1,0 +1,38 @@
+"""Build the wheel, install it without extras in a clean environment, and use it from outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
+    def run(*command: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True
+        )
+        if check and done.returncode:
+            sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+        return done
+
+    run(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT)
+    venv.create(folder / "clean", with_pip=True)
+    python, lexten = folder / "clean/bin/python", folder / "clean/bin/lexten"
+    run(python, "-m", "pip", "install", *folder.glob("dist/*.whl"))
+
+    shutil.copytree(CHECKOUT / "examples", folder / "examples")
+    run(python, "-m", "doctest", "-o", "ELLIPSIS", "-o", "NORMALIZE_WHITESPACE", CHECKOUT / "README.md")
+    run(lexten, "reorder", "examples/flights5.tns.gz", "sorted.tns", "--order", "4,0")
+    if "330,813" not in (info := run(lexten, "info", "sorted.tns").stdout):
+        sys.exit(f"lexten info lost entries:\n{info}")
+    refusal = run(lexten, "plot", "sorted.tns", "picture.png", check=False)
+    if refusal.returncode == 0 or "[plot]" not in refusal.stderr:
+        sys.exit(f"a missing extra was not named:\n{refusal.stderr}")
+print("The wheel installs and works.")
