@@ -10,6 +10,7 @@ from lexten.entries.store import Entries
 from lexten.kernels import Span, parallel_map, raw_words, spans
 from lexten.kernels import merge as loops
 from lexten.kernels.blocks import blocks
+from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.keys import BLOCK
 
 Values = NDArray[Any]
@@ -33,7 +34,7 @@ class Merge:
                 self._starts[count] = i, j
                 self.blocks.append((count, count + length))
                 count += length
-        self.keys = a.layout.empty_keys(count)
+        self.keys = tuple([recycled_empty(count, np.int64) for _ in a.keys])
         self._sides = _as_side(a), _as_side(b)
 
     def _follow(self, start: int, a_out: Values, b_out: Values | None) -> None:
@@ -56,7 +57,7 @@ class Merge:
         Returns the results and whether any is ``fill[0]``, or None if NumPy might have warned.
         """
         values, shared, tasks = (
-            np.empty(len(self.keys[0]), fill.dtype),
+            recycled_empty(len(self.keys[0]), fill.dtype),
             (self._steps, *self._sides, self.keys),
             [],
         )
@@ -117,7 +118,7 @@ def _read_all(merge: Merge, a: Entries, b: Entries) -> tuple[Keys, Values, Value
     if len(merge.blocks) == 1:
         return merge.keys, *merge.read(*merge.blocks[0])
     count = len(merge.keys[0])
-    a_values, b_values = np.empty(count, a.dtype), np.empty(count, b.dtype)
+    a_values, b_values = recycled_empty(count, a.dtype), recycled_empty(count, b.dtype)
 
     def read(start: int, stop: int) -> None:
         a_values[start:stop], b_values[start:stop] = merge.read(start, stop)
@@ -142,6 +143,6 @@ def overlay(top: Entries, bottom: Entries) -> Entries:
         values = np.concatenate([top.values, bottom.values], dtype=top.dtype)
         return merged.with_values(values[merged.values], top.fill)
     merge = Merge(top, bottom)
-    values = np.empty(len(merge.keys[0]), top.dtype)
+    values = recycled_empty(len(merge.keys[0]), top.dtype)
     parallel_map(lambda start, stop: merge.read_first(start, values[start:stop]), merge.blocks)
     return Entries(top.layout, merge.keys, values, top.fill)

@@ -10,6 +10,7 @@ from lexten.entries import Entries, KeyLayout, Keys, compress
 from lexten.entries.values import check_dtype, differs
 from lexten.kernels import Span, parallel_map
 from lexten.kernels.blocks import blocks
+from lexten.kernels.buffers import recycled_empty
 
 Values = NDArray[Any]
 Read = Callable[[int, int], Sequence[Values]]
@@ -98,7 +99,7 @@ def evaluate(
         keep = differs(values, fill_value)
         entries = Entries(layout, keys, values, fill_value)
         return entries if np.count_nonzero(keep) == count else compress(entries, keep)
-    values = np.empty(count, fill.dtype)
+    values = recycled_empty(count, fill.dtype)
     is_own_mask = fill.dtype == bool and not fill_value
     keep = values if is_own_mask else np.empty(count, bool)
 

@@ -1,0 +1,48 @@
+"""Large result arrays, made from the memory of results that have died.
+
+The C library hands large blocks back to the system, and having them mapped and zeroed again can take longer
+than the loop that fills them.
+"""
+
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_RECYCLED_BYTES = 1 << 22  # The C library reuses smaller blocks well.
+MAX_SPARE_BYTES = 1 << 27  # The most that is held while nothing uses it.
+
+# No lock: a finalizer may run at any moment, in any thread. Each single step on a deque is atomic.
+_spares: deque[NDArray[np.uint8]] = deque()
+
+
+def recycled_empty(count: int, dtype: Any) -> NDArray[Any]:
+    """``np.empty(count, dtype)``. Its memory is kept for another call once it and all its views are gone."""
+    nbytes = count * np.dtype(dtype).itemsize
+    if not MIN_RECYCLED_BYTES <= nbytes <= MAX_SPARE_BYTES:
+        return np.empty(count, dtype)
+    memory = _take_spare(nbytes)
+    # Through a memoryview, so that views keep `lease` alive rather than `memory` itself.
+    lease = np.frombuffer(memory.data, np.uint8, nbytes)
+    weakref.finalize(lease, _keep_spare, memory).atexit = False
+    return lease.view(dtype)
+
+
+def _take_spare(nbytes: int) -> NDArray[np.uint8]:
+    with suppress(IndexError):
+        for _ in range(len(_spares)):
+            spare = _spares.popleft()
+            if nbytes <= len(spare) <= nbytes + nbytes // 8:
+                return spare
+            _spares.append(spare)
+    return np.empty(nbytes, np.uint8)
+
+
+def _keep_spare(memory: NDArray[np.uint8]) -> None:
+    _spares.append(memory)
+    with suppress(IndexError):
+        while sum(map(len, tuple(_spares))) > MAX_SPARE_BYTES:
+            _spares.popleft()
