@@ -3,6 +3,8 @@
 A CP or Tucker call starts from a tensor with nothing cached, so its time includes all set-up.
 """
 
+import contextlib
+import os
 import sys
 
 import numpy as np
@@ -57,6 +59,19 @@ def mttkrp():
     table.print_mean()
 
 
+@contextlib.contextmanager
+def without_output():
+    """pygenten's C++ code describes the tensor on every call."""
+    kept = os.dup(1)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 def genten_cp(x, rank, start=None):
     """Returns a call that gives pygenten's fit. Its tensor is built beforehand, as ours is."""
     import pygenten
@@ -65,6 +80,7 @@ def genten_cp(x, rank, start=None):
 
     theirs = make_gt_sptensor(pyttb.sptensor(x.coords.T.copy(), x.data[:, None].copy(), x.shape), copy=True)
 
+    @without_output()
     def run():
         given = {} if start is None else {"init": pyttb.ktensor(start)}
         history = pygenten.cp_als(theirs, rank=rank, maxiters=SWEEPS, tol=0, printitn=0, seed=1, **given)[-1]

@@ -60,6 +60,15 @@ def test_a_rank_above_the_extents_and_empty_slices_are_fitted_exactly(shape, ran
     assert_same(model.todense(), dense, atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_start_finds_a_block_among_scattered_entries(seed):
+    rng = np.random.default_rng(3)
+    block = np.indices((3, 3, 3)).reshape(3, -1)
+    coords = np.hstack([block, [rng.permutation(400) + 3 for _ in range(3)]])
+    model = lx.tucker(lx.SparseTensor(coords, np.ones(427)), 1, seed=seed)
+    assert abs(model.core.item()) == pytest.approx(27**0.5)
+
+
 def test_a_tensor_of_zeros():
     model = lx.tucker(lx.zeros((3, 4, 2)), 2)
     assert model.fit == 1 and not model.core.any()

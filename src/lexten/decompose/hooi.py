@@ -12,7 +12,7 @@ from lexten.decompose.models import TuckerModel
 from lexten.decompose.starts import check_shape, given_factors, random_factors
 from lexten.decompose.sweeps import Schedule, at_least_one, fit_from
 from lexten.decompose.target import finite_norm, in_model_type, split_fill
-from lexten.entries import Entries, reorder
+from lexten.entries import Entries, reorder, run_offsets
 from lexten.kernels.lanes import Matrix
 from lexten.memory import require_memory
 from lexten.tensor.operands import as_entries
@@ -20,6 +20,7 @@ from lexten.tensor.operands import as_entries
 # Below either, the small side's Gram matrix is quicker than iterating: benchmarks/decompose.py.
 MIN_SIDE_TO_ITERATE = 256
 MIN_SIDE_PER_VECTOR = 8
+START_ITERATIONS = 3
 
 
 def tucker(
@@ -59,7 +60,7 @@ def tucker(
         factors = random_factors(seed, shape, ranks, dtype)
     else:
         factors = given_factors(init, shape, ranks, dtype, "tucker")
-    solver = _OrthogonalIteration(entries, factors)
+    solver = _OrthogonalIteration(entries, factors, random=init is None)
     fits, converged = schedule.run(solver.sweep)
     return TuckerModel(solver.core * solver.norm, solver.factors, fits, converged)
 
@@ -67,7 +68,7 @@ def tucker(
 class _OrthogonalIteration:
     """Fits the tensor over its ``norm``. Each factor in turn becomes the best for the others' projection."""
 
-    def __init__(self, entries: Entries, factors: list[Matrix]) -> None:
+    def __init__(self, entries: Entries, factors: list[Matrix], random: bool) -> None:
         self.norm = finite_norm(entries, "tucker")
         sparse, constant = split_fill(entries)
         self._constant = constant / (self.norm or 1)
@@ -83,6 +84,8 @@ class _OrthogonalIteration:
             "lower the ranks, or use cp",
         )
         self._sorted = [reorder(sparse, (mode, *self._others[mode])) for mode in modes]
+        if random:
+            factors[1:] = [_toward_leading(sparse, mode, factors[mode]) for mode in modes[1:]]
         self.factors = [
             np.zeros((entries.shape[0], ranks[0]), entries.dtype),
             *(_orthonormal(factor) for factor in factors[1:]),
@@ -115,6 +118,19 @@ class _OrthogonalIteration:
         whole = np.tile(common, (entries.shape[mode], 1))
         whole[rows] += projection
         return np.arange(len(whole)), whole
+
+
+def _toward_leading(entries: Entries, mode: int, factor: Matrix) -> Matrix:
+    """Turn a factor toward the unfolding's leading vectors. From random, HOOI may settle on a few entries."""
+    from scipy.sparse import csc_array
+
+    fibres = reorder(entries, [dim for dim in entries.order if dim != mode])
+    offsets = run_offsets(fibres.keys, fibres.layout.prefix(entries.ndim - 1))
+    unfolded = csc_array((fibres.values, fibres.coords([mode])[0], offsets), (len(factor), len(offsets) - 1))
+    require_memory(unfolded.shape[1] * factor[0].nbytes, "tucker's start", "lower the ranks, or give init")
+    for _ in range(START_ITERATIONS):
+        factor = unfolded @ (unfolded.T @ _orthonormal(factor).conj()).conj()
+    return factor
 
 
 def _leading_vectors(matrix: Matrix, count: int, previous: Matrix) -> Matrix:
