@@ -16,6 +16,7 @@ from lexten.cli.plot import plot
 from lexten.cli.reading import with_flags
 from lexten.cli.reduce import reduce
 from lexten.cli.shape import shape
+from lexten.cli.warm import warm
 
 # What bad input raises. Anything else is our fault and keeps its traceback.
 _USER_ERRORS = (ValueError, TypeError, IndexError, OverflowError, OSError, MemoryError, ImportError)
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in (info, convert, reorder, reduce, cp, plot, shape, hlo):
+for command in (info, convert, reorder, reduce, cp, plot, shape, hlo, warm):
     app.command()(command)
 
 

@@ -36,9 +36,17 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, content: bytes) -> None:
     """Save ``content`` if the folder allows. If not, the next process compiles again."""
-    with suppress(OSError):
-        folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder()) as private:
-            draft = Path(private, name)
-            draft.write_bytes(_checksum(name, content) + content)
-            draft.replace(folder() / name)
+    with suppress(OSError), _private_folder() as private:
+        draft = Path(private, name)
+        draft.write_bytes(_checksum(name, content) + content)
+        draft.replace(folder() / name)
+
+
+def require_writable() -> None:
+    """Raise the OSError that ``write`` would swallow."""
+    _private_folder().cleanup()
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    folder().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=folder())
