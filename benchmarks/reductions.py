@@ -2,7 +2,7 @@
 
     python -m benchmarks.reductions [--entries 1000 1000000] [--only sum max] [--alone]
 
-Where pydata/sparse lacks a function, or refuses the fill value, lexten's time stands alone.
+Where pydata/sparse lacks a function, refuses the fill value or cannot cope with the size, lexten's time stands alone.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from benchmarks.workloads import skewed_tensor
 from lexten.kernels import override
 
 SHAPES = {1000: (40, 50, 30), 1_000_000: (1000, 2000, 30)}
+MAX_PEER_CELLS = 10**6
 SEVERAL_AXES = (
     "sum prod max min any all mean var std nansum nanprod nanmax nanmin nanmean "
     "nanvar nanstd count_nonzero ptp average median nanmedian"
@@ -54,8 +55,17 @@ def agree(ours, theirs):
     return ours.shape == theirs.shape and np.allclose(ours, theirs, equal_nan=True)
 
 
-def compare(call, x, peer, seconds):
+def overwhelms_peer(name, axis, fill):
+    """Whether pydata/sparse would take gigabytes, storing nearly every cell, or for argmax on an axis minutes."""
+    if name.startswith("arg"):
+        return axis is not None
+    return name in ("var", "std") if fill == 0 else name.startswith("unique")
+
+
+def compare(name, axis, call, x, peer, seconds):
     """Cells of a row, and the ratio if there is one."""
+    if x.size > MAX_PEER_CELLS and overwhelms_peer(name, axis, x.fill_value):
+        peer = None
     try:
         ours = measure(lambda: call(lx, x), seconds)
     except ValueError:  # nanargmax of a lane that is all NaN
@@ -93,7 +103,8 @@ def main():
         for name, axis, call in calls():
             if not options.only or name in options.only:
                 found = [
-                    compare(call, x, peer, options.seconds) for x, peer in zip(tensors, peers, strict=True)
+                    compare(name, axis, call, x, peer, options.seconds)
+                    for x, peer in zip(tensors, peers, strict=True)
                 ]
                 ratios += [ratio for _, ratio in found if ratio]
                 print_row(name, axis, *[cell for cells, _ in found for cell in cells])

@@ -40,3 +40,9 @@ def test_compiled_and_uncompiled_give_the_same_bits(name, dtype):
         with override(jit="never"):
             assert_same(compiled, getattr(x, name)(axis).todense())
         assert_same(compiled, getattr(x.todense(), name)(axis), rtol=1e-6)
+
+
+def test_many_entries_in_a_small_table():
+    x, dense = random_pair(np.random.default_rng(3), (200, 3, 70, 2), "f8", 2, 0.9)
+    for axis in [(0, 2), (0, 1, 2)]:
+        assert_same(x.reorder().sum(axis), dense.sum(axis))

@@ -83,7 +83,15 @@ def fold_sorted(combine: Callable[[Any, Any], Any], short_runs: bool) -> Kernel:
 
 
 @cache
-def fold_table(combine: Callable[[Any, Any], Any]) -> Kernel:
+def fold_table(combine: Callable[[Any, Any], Any], copies: int) -> Kernel:
+    @inline
+    def add_to(table: Values, counts: Ints | None, cell: int, values: Values, i: int) -> None:
+        # Entries take turns at a cell's copies, so that none waits for the one before to be stored.
+        cell = cell * copies + (i & (copies - 1))
+        table[cell] = combine(table[cell], values[i])
+        if counts is not None:
+            counts[cell] += 1
+
     @kernel(work=lambda start, stop, *_: stop - start)
     def fold(
         start: int,
@@ -96,15 +104,16 @@ def fold_table(combine: Callable[[Any, Any], Any]) -> Kernel:
         values: Values,
     ) -> None:
         """Combine each value into the cell of ``table`` that its rebuilt, one-word key names."""
-        cells = block[0]
+        if len(moves) == 1:
+            source, shift, mask = keys[moves[0, 0]], moves[0, 1] & 63, moves[0, 2]
+            for i in range(start, stop):
+                add_to(table, counts, (source[i] >> shift) & mask, values, i)
+            return
         for first in range(start, stop, BLOCK):
             count = min(BLOCK, stop - first)
             repack_block(keys, first, count, moves, block, 0)
             for i in range(count):
-                cell = cells[i]
-                table[cell] = combine(table[cell], values[first + i])
-                if counts is not None:
-                    counts[cell] += 1
+                add_to(table, counts, block[0][i], values, first + i)
 
     return fold
 

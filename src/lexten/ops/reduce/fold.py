@@ -24,6 +24,8 @@ from lexten.ops.reduce.plan import Plan
 # Tables may have this many cells in all, and so many more for each entry. benchmarks/reductions.py
 FREE_TABLE_CELLS = 1 << 15
 TABLE_CELLS_PER_ENTRY = 3
+COPIES, MAX_COPIED_CELLS = 4, 512  # In so small a table, neighbours often meet at one cell.
+MIN_ENTRIES_PER_THREAD = 1 << 16
 MAX_UNPREDICTABLE_RUN = 6  # Below this mean length, a loop with no branch is the quicker.
 
 _SLOTS = 24  # Two are used. The rest keep threads off each other's cache lines.
@@ -103,7 +105,7 @@ def _fold_sorted(
     any_length: bool = False,
 ) -> Folded | None:
     """None if the runs are so long that NumPy would be quicker and, adding pairwise, closer."""
-    parts = spans(len(values))
+    parts = spans(len(values), MIN_ENTRIES_PER_THREAD)
     if len(parts) == 1 and len(values) <= 4 * BLOCK:  # Room to spare costs less than counting.
         ends = [0, len(values)]
     else:
@@ -133,16 +135,21 @@ def _fold_table(
     dtype: np.dtype[Any],
     counted: bool,
 ) -> Folded:
-    identity, loop = identity_of(combine, dtype), loops.fold_table(combine)
+    copies = COPIES if cells <= MAX_COPIED_CELLS and len(values) > FREE_TABLE_CELLS else 1
+    identity, loop = identity_of(combine, dtype), loops.fold_table(combine, copies)
 
     def fill_table(start: int, stop: int) -> tuple[NDArray[Any], Any]:
-        table = np.full(cells, identity) if identity else np.zeros(cells, dtype)
-        counts = np.zeros(cells, np.int64) if counted else None
+        table = np.full(cells * copies, identity) if identity else np.zeros(cells * copies, dtype)
+        counts = np.zeros(cells * copies, np.int64) if counted else None
         loop(start, stop, (np.empty(BLOCK, np.int64),), table, counts, entries.keys, plan.moves, values)
-        return table, counts
+        if copies == 1:
+            return table, counts
+        table = combine.reduce(table.reshape(cells, copies), 1, dtype.type)
+        return table, None if counts is None else counts.reshape(cells, copies).sum(1)
 
     # A thread must have more to add to its table than it costs to merge.
-    (table, counts), *others = parallel_map(fill_table, spans(len(values), max(cells // 2, 1 << 15)))
+    parts = spans(len(values), max(cells // 2, MIN_ENTRIES_PER_THREAD))
+    (table, counts), *others = parallel_map(fill_table, parts)
     for other, other_counts in others:
         combine(table, other, out=table)
         if counted:

@@ -18,6 +18,7 @@ from lexten.entries import (
     to_dense,
 )
 from lexten.entries.build import flat_positions
+from lexten.kernels import parallel_map, spans
 from lexten.memory import require_memory
 from lexten.ops.reduce.extremes import first_gap, flat_position
 
@@ -88,10 +89,15 @@ def _unique_with_each_nan(entries: Entries, index: bool, inverse: bool, counts: 
         found = _unique(to_dense(entries), index, inverse, counts, False)
         return found._replace(inverse=from_dense(found.inverse)) if inverse else found
     stored, absent = _unique(entries.values, False, False, True, False), entries.size - entries.nnz
-    values = np.pad(stored.values, (0, absent), constant_values=entries.fill)
-    return Distinct(
-        values, None, None, np.pad(stored.counts, (0, absent), constant_values=1) if counts else None
-    )
+    values = _extended(stored.values, entries.fill, absent)
+    return Distinct(values, None, None, _extended(stored.counts, 1, absent) if counts else None)
+
+
+def _extended(items: NDArray[Any], item: Any, times: int) -> NDArray[Any]:
+    out = np.empty(len(items) + times, items.dtype)
+    out[: len(items)], rest = items, out[len(items) :]
+    parallel_map(np.copyto, [(rest[start:stop], item) for start, stop in spans(times, 1 << 18)])
+    return out
 
 
 def unique_slices(entries: Entries, axis: int) -> tuple[NDArray[np.intp], Entries, NDArray[np.intp]]:
