@@ -33,6 +33,7 @@ from lexten.tensor.functions.factors import *
 from lexten.tensor.functions.indexing import *
 from lexten.tensor.functions.inspection import *
 from lexten.tensor.functions.joining import *
+from lexten.tensor.functions.padding import *
 from lexten.tensor.functions.products import *
 from lexten.tensor.functions.rearrange import *
 from lexten.tensor.functions.reductions import *

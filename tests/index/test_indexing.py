@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -155,3 +157,17 @@ def test_take_along_axis_by_a_tensor():
     for shape in [(3, 2, 4), (1, 5, 4), (3, 1, 1)]:
         (x, a), (indices, dense) = random_pair(rng, (3, 5, 4), fill=1), random_pair(rng, shape, "i1", fill=-2)
         assert_same(lx.take_along_axis(x, indices, 1), np.take_along_axis(a, dense, 1))
+
+
+def test_rows_under_every_stored_order():
+    x, a = random_pair(np.random.default_rng(3), (4, 1, 5, 2), fill=1)
+    for order in itertools.permutations(range(4)):
+        for index in [(), 0, -1, np.uint8(2), (3, 0), (-4, -1, 4)]:
+            assert_same(x.reorder(order)[index], a[index])
+    longest = lx.SparseTensor([[2**31 - 1], [2**32 - 1]], [5], (2**31, 2**32))
+    assert longest[-1].coords.tolist() == [[2**32 - 1]]
+
+
+def test_a_value_is_contained_if_any_cell_holds_it():
+    x = lx.SparseTensor([[1], [2]], [5], (10**12, 10**12))
+    assert (5 in x, 0 in x, 4 in x) == (True, True, False)

@@ -202,3 +202,18 @@ def test_joins_of_any_types_orders_and_fill_values(join):
                 lambda arrays, options=options: join(arrays, **options), mixed, [a for _, a in pairs]
             )
     assert results > 30
+
+
+def test_padding_keeps_the_byte_order():
+    x, a = random_pair(np.random.default_rng(0), (2, 3), ">i4")
+    assert_same(np.pad(x, 1, constant_values=(1, 2)), np.pad(a, 1, constant_values=(1, 2)))
+
+
+@pytest.mark.parametrize("mode", ["maximum", "minimum", "mean", "median"])
+@pytest.mark.parametrize("stat_length", [None, 2, ((1, 9), (3, 2))])
+def test_padding_with_a_statistic(mode, stat_length):
+    rng = np.random.default_rng(0)
+    for dtype in ("f8", "i2"):
+        x, a = draw_pair(rng, (4, 5), dtype)
+        got, want = (np.pad(each, ((2, 1), (0, 3)), mode, stat_length=stat_length) for each in (x, a))
+        assert_same(got, want, atol=1e-14)

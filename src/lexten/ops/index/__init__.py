@@ -1,6 +1,6 @@
 """Reading and writing the cells that an index names."""
 
-from lexten.ops.index.cells import cell_position, read_cell, write_cells
+from lexten.ops.index.cells import leading_position, read_cell, read_row, write_cells
 from lexten.ops.index.reading import nonzero, pad_from_within, read, take_along_axis
 from lexten.ops.index.selection import Selection, select
 from lexten.ops.index.writing import as_cell, as_value, few_cells, write
@@ -9,12 +9,13 @@ __all__ = [
     "Selection",
     "as_cell",
     "as_value",
-    "cell_position",
     "few_cells",
+    "leading_position",
     "nonzero",
     "pad_from_within",
     "read",
     "read_cell",
+    "read_row",
     "select",
     "take_along_axis",
     "write",

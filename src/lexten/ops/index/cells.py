@@ -1,11 +1,12 @@
-"""Single cells, by their positions."""
+"""Single cells and rows, by their positions."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, Keys, compress, from_keys, pack, prune
+from lexten.entries import Entries, KeyLayout, Keys, compress, from_keys, key_layout, pack, prune
 from lexten.entries.merge import overlay
 from lexten.entries.pack import Coords
 from lexten.entries.search import find
@@ -14,13 +15,13 @@ from lexten.entries.values import differs
 _INTEGERS = frozenset({int, *[np.dtype(code).type for code in np.typecodes["AllInteger"]]})
 
 
-def cell_position(index: Any, shape: tuple[int, ...]) -> tuple[int, ...] | None:
-    """The position that an index of plain integers names, if it names one cell in bounds."""
+def leading_position(index: Any, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The coordinates of the first dimensions, if the index is only plain integers and they are in bounds."""
     items = index if type(index) is tuple else (index,)
-    if len(items) != len(shape):
+    if len(items) > len(shape):
         return None
     position = []
-    for item, extent in zip(items, shape):  # noqa: B905 - strict costs as much as the rest of this loop.
+    for item, extent in zip(items, shape, strict=False):
         if type(item) is not int:
             if type(item) not in _INTEGERS:
                 return None
@@ -44,6 +45,25 @@ def read_cell(entries: Entries, position: tuple[int, ...]) -> Any:
         first, column = first + start, keys[word][first + start : first + stop]
     at = column.searchsorted(key[-1])
     return entries.values[first + at] if at < len(column) and column[at] == key[-1] else entries.fill
+
+
+def read_row(entries: Entries, position: tuple[int, ...]) -> Entries | None:
+    """The slice at these first coordinates, if it is one run of one-word keys. It is ``read`` without the planning."""
+    layout = _row_layout(entries.layout, len(position))
+    if layout is None:
+        return None
+    fields, (keys,) = entries.layout.fields, entries.keys
+    least = sum([coordinate << fields[dim].shift for dim, coordinate in enumerate(position)])
+    greatest = least | (1 << entries.layout.prefix(len(position))[1]) - 1
+    run = slice(keys.searchsorted(least), keys.searchsorted(greatest, "right"))
+    return Entries(layout, (keys[run] - least,), entries.values[run].copy(), entries.fill)
+
+
+@lru_cache(maxsize=256)
+def _row_layout(layout: KeyLayout, pinned: int) -> KeyLayout | None:
+    if layout.words > 1 or not pinned or max(layout.order[:pinned]) >= pinned:
+        return None
+    return key_layout(layout.shape[pinned:], tuple([dim - pinned for dim in layout.order[pinned:]]))
 
 
 def write_cells(entries: Entries, coords: Coords, values: NDArray[Any]) -> Entries:

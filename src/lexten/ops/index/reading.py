@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, compress, key_layout, pack, prune, reorder, row_major, values_at
+from lexten.entries import Entries, compress, key_layout, pack, prune, reorder, row_major, unpack, values_at
 from lexten.entries.merge import overlay
 from lexten.entries.values import as_fill
 from lexten.memory import require_memory
@@ -81,19 +81,18 @@ def _take_by_entries(entries: Entries, indices: Entries, axis: int, shape: tuple
 
 def nonzero(entries: Entries) -> Ints:
     """The coordinates of the cells that are not zero, in row-major order."""
-    if entries.fill.astype(bool):
+    if entries.fill:
         way_out = f"the fill value {entries.fill} is not zero, so every cell that holds it counts"
         entries = refill(entries, as_fill(0, entries.dtype), way_out)
-    keep = entries.values.astype(bool)
-    return row_major(entries if np.count_nonzero(keep) == len(keep) else compress(entries, keep)).coords()
+    if np.count_nonzero(entries.values) < len(entries.values):
+        entries = compress(entries, entries.values.astype(bool))
+    entries = row_major(entries)
+    return unpack(entries.keys, entries.layout)
 
 
 def pad_from_within(entries: Entries, widths: Sequence[Sequence[int]], mode: str) -> Entries:
     """Pad each dimension with its own slices, in NumPy's mode "edge", "wrap", "reflect" or "symmetric"."""
     for axis, (before, after) in enumerate(widths):
-        extent = entries.shape[axis]
-        if not extent and (before or after):
-            raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
         require_memory(
             32 * (before + after), f"padding by {before + after:,} in mode {mode!r}", "pad by less"
         )

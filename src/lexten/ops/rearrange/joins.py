@@ -8,7 +8,7 @@ from lexten import entries as storage
 from lexten.entries import Entries, key_layout, repack
 from lexten.entries.merge import overlay
 from lexten.ops.rearrange.fills import commonest, refill, same_fill
-from lexten.ops.rearrange.reshapes import expand_dims
+from lexten.ops.rearrange.reshapes import blank, expand_dims
 
 
 def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
@@ -42,7 +42,11 @@ def pad(entries: Entries, widths: Sequence[Sequence[int]], constants: Sequence[S
         part = storage.reorder(refill(part, fill), layout.order)
         return Entries(layout, repack(part.keys, part.layout, layout, None, tuple(at)), part.values, fill)
 
-    parts = [placed(Entries.full(box, value), at) for box, value, at in borders if not same_fill(value, fill)]
+    parts = [
+        placed(blank(entries.with_values(entries.values, value), key_layout(box)), at)
+        for box, value, at in borders
+        if not same_fill(value, fill)
+    ]
     padded = placed(entries, corner)
     for part in parts:
         padded = overlay(part, padded)

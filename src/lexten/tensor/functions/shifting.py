@@ -7,16 +7,13 @@ import numpy as np
 
 from lexten.entries import Entries
 from lexten.entries.layout import as_axes, as_shape
-from lexten.ops import index
 from lexten.ops import rearrange as ops
-from lexten.tensor.arguments import as_axis, as_axis_list, as_dense, as_integer_list
+from lexten.tensor.arguments import as_axis, as_axis_list, as_integer_list
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import implements
 from lexten.tensor.operands import as_entries
 
-__all__ = ["delete", "flip", "fliplr", "flipud", "pad", "repeat", "roll", "rot90", "tile"]
-
-_COPYING_MODES = ("edge", "wrap", "reflect", "symmetric")
+__all__ = ["delete", "flip", "fliplr", "flipud", "repeat", "roll", "rot90", "tile"]
 
 
 @implements(np.flip)
@@ -91,44 +88,3 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> SparseTensor:
     keep = wrap(Entries.full((extent,), np.True_))
     keep[obj] = False
     return tensor[(*[slice(None)] * axis, keep)]
-
-
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> SparseTensor:
-    """Add cells around each dimension: ``constant_values``, or copies for "edge", "wrap", "reflect", "symmetric".
-
-    The result's fill value is the one that stores least. Mode "empty" pads with the tensor's own.
-
-    >>> pad([1, 0], (1, 2), constant_values=(7, 0)).todense()
-    array([7, 1, 0, 0, 0])
-    """
-    entries = as_entries(array)
-    if mode not in ("constant", "empty", *_COPYING_MODES):
-        raise ValueError(
-            f"pad: mode {mode!r} is not supported; use constant, empty, {', '.join(_COPYING_MODES)}"
-        )
-    constants = options.pop("constant_values", 0) if mode == "constant" else entries.fill
-    if mode in ("reflect", "symmetric") and options.get("reflect_type") == "even":
-        del options["reflect_type"]
-    if options:
-        raise ValueError(f"pad: unsupported keyword arguments for mode {mode!r}: {options}")
-    widths = _widths(pad_width, entries.ndim)
-    if mode in _COPYING_MODES:
-        return wrap(index.pad_from_within(entries, widths, mode))
-    pairs = np.empty((entries.ndim, 2), entries.dtype)
-    pairs[...] = as_dense(constants) if isinstance(constants, SparseTensor) else constants
-    return wrap(ops.pad(entries, widths, list(pairs)))
-
-
-def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
-    pairs = np.zeros((ndim, 2), np.int64)
-    by_axis = pad_width.items() if isinstance(pad_width, dict) else [(..., pad_width)]
-    for axis, given in by_axis:
-        widths = as_dense(given)
-        if widths.size and widths.dtype.kind not in "iu":
-            raise TypeError(f"pad_width must hold integers, not {pad_width!r}")
-        if widths.size or ndim:
-            pairs[axis] = widths
-    if pairs.min(initial=0) < 0:
-        raise ValueError(f"pad_width can't contain negative values, as {pad_width!r} does")
-    return pairs.tolist()

@@ -15,7 +15,7 @@ from lexten.tensor.foreign import foreign_entries
 from lexten.tensor.operands import as_operand
 
 _PLAIN_ITEMS = frozenset({int, slice, type(None), type(...), np.ndarray, list})
-_PLAIN_NUMBERS = frozenset({bool, int, float, complex})
+_SCALARS = (int, float, complex, np.generic)
 
 
 class IndexingMethods(TensorBase):
@@ -27,10 +27,14 @@ class IndexingMethods(TensorBase):
         >>> x[1, -1], x[:, ::-2].todense(), x[x > 1].todense()
         (np.int64(3), array([[0, 0], [3, 2]]), array([2, 3]))
         """
-        position = ops.cell_position(index, self._stored.layout.shape)
+        shape = self._stored.layout.shape
+        position = ops.leading_position(index, shape)
         if position is not None:
-            return self._cell(position)
-        selection = ops.select(_as_index(index), self.shape)
+            if len(position) == len(shape):
+                return self._cell(position)
+            if row := ops.read_row(self._entries, position):
+                return self._wrap(row)
+        selection = ops.select(_as_index(index), shape)
         if selection.is_scalar:
             return self._cell(tuple([each.start for each in selection.ranges]))
         return self._wrap(ops.read(self._entries, selection))
@@ -44,8 +48,8 @@ class IndexingMethods(TensorBase):
     def __setitem__(self, index: Any, value: Any) -> None:
         """Assign as NumPy does. No other tensor changes, and nor does this one if there is an error."""
         stored = self._stored
-        position = ops.cell_position(index, stored.layout.shape)
-        if position and (type(value) in _PLAIN_NUMBERS or isinstance(value, np.generic)):
+        position = ops.leading_position(index, stored.layout.shape)
+        if position and len(position) == stored.ndim and isinstance(value, _SCALARS):
             self._defer([(position, ops.as_cell(value, stored.values.dtype))])
             return
         selection = ops.select(_as_index(index), stored.shape)
@@ -75,9 +79,10 @@ class IndexingMethods(TensorBase):
 
     def nonzero(self) -> tuple[NDArray[np.int64], ...]:
         """The coordinates of the cells that are not zero, in row-major order: an array for each dimension."""
-        if not self.ndim:
+        coords = ops.nonzero(self._entries)
+        if not len(coords):
             raise ValueError("nonzero is not defined for a 0-d tensor; use atleast_1d first")
-        return tuple(ops.nonzero(self._entries))
+        return tuple([coords[dim] for dim in range(len(coords))])
 
     def take(self, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise") -> Any:
         """The slices at these positions of ``axis``, or these cells of the flattened tensor."""
