@@ -15,6 +15,7 @@ from lexten.entries.runs import count_runs, run_offsets, run_spans
 from lexten.entries.sort import argsort_keys, sort_keys
 from lexten.entries.store import Entries
 from lexten.kernels import raw_words, spans
+from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.select import copy_runs
 
 MIN_MEAN_RUN = 8  # Shorter runs are quicker sorted as single entries.
@@ -40,7 +41,7 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
         raw_words(part.values) if as_words else np.arange(first, first + part.nnz)
         for part, first in zip(parts, firsts, strict=False)
     ]
-    keys, values = layout.empty_keys(total), np.empty(total, sources[0].dtype if sources else largest.dtype)
+    keys, values = layout.empty_keys(total), recycled_empty(total, sources[0].dtype if sources else largest.dtype)
     tasks = []
     for (part, start), source, (part_runs, shares) in zip(placed, sources, runs, strict=True):
         moves = plan_moves(part.layout, layout, None, _offset(layout, axis, start))

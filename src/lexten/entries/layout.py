@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.kernels.buffers import recycled_empty
+
 Keys = tuple[NDArray[np.int64], ...]
 
 MAX_RANK = 64
@@ -45,7 +47,11 @@ class KeyLayout:
         return field.word + 1, field.shift
 
     def empty_keys(self, count: int) -> Keys:
-        return tuple([np.empty(count, np.int64) for _ in range(self.words)])
+        return empty_keys(self.words, count)
+
+
+def empty_keys(words: int, count: int) -> Keys:
+    return tuple([recycled_empty(count, np.int64) for _ in range(words)])
 
 
 @lru_cache(maxsize=1024)

@@ -34,7 +34,7 @@ class Merge:
                 self._starts[count] = i, j
                 self.blocks.append((count, count + length))
                 count += length
-        self.keys = tuple([recycled_empty(count, np.int64) for _ in a.keys])
+        self.keys = a.layout.empty_keys(count)
         self._sides = _as_side(a), _as_side(b)
 
     def _follow(self, start: int, a_out: Values, b_out: Values | None) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries.layout import KeyLayout, Keys
+from lexten.entries.layout import KeyLayout, Keys, empty_keys
+from lexten.kernels.buffers import recycled_empty
 from lexten.kernels import keys as loops
 from lexten.kernels import spans
 
@@ -62,7 +63,7 @@ def unpack(
     """Return one row of coordinates for each of ``dims``, or for every dimension. ``dtype`` must hold them."""
     fields = _unpacking_fields(layout, None if dims is None else tuple(dims))
     count = len(keys[0])
-    coords = np.empty((len(fields), count), dtype)
+    coords = recycled_empty(len(fields) * count, dtype).reshape(len(fields), count)
     loops.unpack.over(spans(count), keys, fields, coords)
     return coords
 
@@ -71,7 +72,7 @@ def weighted_sums(
     keys: Keys, layout: KeyLayout, dims: Sequence[int], weights: Sequence[int]
 ) -> NDArray[np.int64]:
     """For each key, the sum of its coordinates in ``dims`` times their weights: an offset, given strides."""
-    sums = np.empty(len(keys[0]), np.int64)
+    sums = recycled_empty(len(keys[0]), np.int64)
     fields = _unpacking_fields(layout, tuple(dims))
     loops.weigh.over(spans(len(sums)), keys, fields, np.array(weights, np.int64), sums)
     return sums
@@ -131,7 +132,7 @@ def apply_moves(keys: Keys, moves: Moves) -> Keys:
     if moves.shape == (len(keys), 6) and _changes_nothing(moves):
         return keys
     count = len(keys[0])
-    out = tuple([np.empty(count, np.int64) for _ in range(moves[-1, 3] + 1)])
+    out = empty_keys(moves[-1, 3] + 1, count)
     loops.repack.over(spans(count), keys, moves, out)
     return out
 

@@ -13,6 +13,7 @@ from lexten.entries.store import Entries
 from lexten.entries.values import differs
 from lexten.kernels import raw_words, spans
 from lexten.kernels import select as loops
+from lexten.kernels.buffers import recycled_empty
 
 
 def take(entries: Entries, positions: NDArray[Any]) -> Entries:
@@ -32,7 +33,7 @@ def compress(entries: Entries, keep: NDArray[np.bool_]) -> Entries:
         raw is None or ends[-1] < entries.nnz // 32
     ):  # For so few, reading every entry costs more than seeking.
         return take(entries, np.flatnonzero(keep))
-    keys, values = entries.layout.empty_keys(ends[-1]), np.empty(ends[-1], raw.dtype)
+    keys, values = entries.layout.empty_keys(ends[-1]), recycled_empty(ends[-1], raw.dtype)
     arrays = keep, entries.keys, raw, keys, values
     loops.compress.map(
         [(start, at, end, *arrays) for (start, _), at, end in zip(parts, ends, ends[1:], strict=False)]

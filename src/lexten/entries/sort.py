@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries.layout import Keys
+from lexten.entries.layout import Keys, empty_keys
 from lexten.entries.pack import Moves, apply_moves, identity_moves
 from lexten.kernels import raw_words, spans
 from lexten.kernels import sort as loops
+from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.keys import BLOCK, repack
 from lexten.kernels.settings import overrides
 
@@ -40,7 +41,7 @@ def sort_keys(
     count, words = len(values), int(moves[-1, 3]) + 1
     settled = np.zeros(prefix[0] if prefix else words, np.int64)
     settled[-1] = prefix[1] if prefix else 0
-    out_keys, out = _empty_keys(words, count), np.empty(count, raw.dtype)
+    out_keys, out = empty_keys(words, count), recycled_empty(count, raw.dtype)
     if count <= _max_in_cache():
         repack(0, count, keys, moves, out_keys)
         out[:] = raw
@@ -63,10 +64,6 @@ def _max_in_cache() -> int:
     return overrides.get().grain or MAX_IN_CACHE
 
 
-def _empty_keys(words: int, count: int) -> Keys:
-    return tuple([np.empty(count, np.int64) for _ in range(words)])
-
-
 def _deal(
     keys: Keys, values: Values, moves: Moves, word: int, settled: Ints, out_keys: Keys, out: Values
 ) -> list[tuple[int, int, int]] | None:
@@ -76,7 +73,7 @@ def _deal(
     """
     count = len(values)
     parts: list[tuple[Any, ...]] = [
-        (*span, keys, moves, _empty_keys(len(out_keys), BLOCK))
+        (*span, keys, moves, empty_keys(len(out_keys), BLOCK))
         for span in spans(count, MIN_ENTRIES_PER_THREAD)
     ]
     while True:
@@ -146,7 +143,7 @@ def _sort_in_cache(keys: Keys, values: Values, ranges: list[tuple[int, int, int]
     for share in shares:
         stack = np.empty((len(share) + longest // loops.MAX_INSERTION, 3), np.int64)
         stack[: len(share)] = share
-        spare = _empty_keys(len(keys), longest), np.empty(longest, values.dtype)
+        spare = empty_keys(len(keys), longest), np.empty(longest, values.dtype)
         counts = np.empty((2, 1 << loops.MAX_DIGIT_BITS), np.int32)
         tasks.append((stack, len(share), keys, values, settled, *spare, counts))
     loops.sort_ranges.map(tasks)
