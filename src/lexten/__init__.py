@@ -5,24 +5,12 @@
 import importlib as _importlib
 import typing as _typing
 
-from lexten import dense as dense
 from lexten import lib as lib
 from lexten import linalg as linalg
-from lexten import plot as plot
-from lexten import shapes as shapes
-from lexten.decompose import *
-from lexten.dense import relayout as relayout
 from lexten.entries.coordinates import argsort_coords as argsort_coords
 from lexten.entries.coordinates import check_coords as check_coords
-from lexten.interop.convert import *
-from lexten.interop.operator import *
-from lexten.io.cube import Cube as Cube
-from lexten.io.errors import FormatError as FormatError
-from lexten.io.files import *
 from lexten.kernels import get_num_threads as get_num_threads
 from lexten.kernels import set_num_threads as set_num_threads
-from lexten.shapes import Layout as Layout
-from lexten.shapes import Shape as Shape
 from lexten.tensor import SparseTensor as SparseTensor
 from lexten.tensor import stored as stored
 from lexten.tensor.formats import *
@@ -44,11 +32,46 @@ from lexten.tensor.functions.ufuncs import *
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
+# These load on first use, so that a small script does not wait for files, tables, pictures or shapes.
+_LAZY_MODULES = ("dense", "plot", "shapes")
+_LAZY_NAMES = {
+    "decompose": ("CPModel", "TuckerModel", "cp", "tucker"),
+    "dense": ("relayout",),
+    "interop.convert": ("to_pydata", "to_scipy", "to_tensorflow", "to_torch"),
+    "interop.operator": ("aslinearoperator",),
+    "io.cube": ("Cube",),
+    "io.errors": ("FormatError",),
+    "io.files": ("load", "load_npz", "save", "save_npz"),
+    "io.tables": ("from_table", "to_table"),
+    "shapes": ("Layout", "Shape"),
+}
+
 if _typing.TYPE_CHECKING:
+    from lexten import dense as dense
+    from lexten import plot as plot
+    from lexten import shapes as shapes
+    from lexten.decompose import *
+    from lexten.dense import relayout as relayout
+    from lexten.interop.convert import *
+    from lexten.interop.operator import *
+    from lexten.io.cube import Cube as Cube
+    from lexten.io.errors import FormatError as FormatError
+    from lexten.io.files import *
     from lexten.io.tables import *
+    from lexten.shapes import Layout as Layout
+    from lexten.shapes import Shape as Shape
 else:
+    _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names}
+    _INTERNAL = ("contract", "entries", "extras", "kernels", "memory", "ops", "tensor")
+    __all__ = sorted({*_HOMES, *_LAZY_MODULES, *[name for name in dir() if name[0] != "_"]} - {*_INTERNAL})
 
     def __getattr__(name):
-        if name in ("from_table", "to_table"):  # They need Arrow and DuckDB, which are slow to import.
-            return getattr(_importlib.import_module("lexten.io.tables"), name)
-        raise AttributeError(f"module 'lexten' has no attribute {name!r}")
+        if name in _LAZY_MODULES:
+            return _importlib.import_module(f"lexten.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lexten' has no attribute {name!r}")
+        found = globals()[name] = getattr(_importlib.import_module(f"lexten.{_HOMES[name]}"), name)
+        return found
+
+    def __dir__():
+        return sorted({*__all__, *[name for name in globals() if name.startswith("__")]})

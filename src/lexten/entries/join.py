@@ -41,7 +41,10 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
         raw_words(part.values) if as_words else np.arange(first, first + part.nnz)
         for part, first in zip(parts, firsts, strict=False)
     ]
-    keys, values = layout.empty_keys(total), recycled_empty(total, sources[0].dtype if sources else largest.dtype)
+    keys, values = (
+        layout.empty_keys(total),
+        recycled_empty(total, sources[0].dtype if sources else largest.dtype),
+    )
     tasks = []
     for (part, start), source, (part_runs, shares) in zip(placed, sources, runs, strict=True):
         moves = plan_moves(part.layout, layout, None, _offset(layout, axis, start))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries.layout import KeyLayout, Keys, empty_keys
-from lexten.kernels.buffers import recycled_empty
 from lexten.kernels import keys as loops
 from lexten.kernels import spans
+from lexten.kernels.buffers import recycled_empty
 
 Coords = NDArray[Any] | Sequence[NDArray[Any]]
 Moves = NDArray[np.int64]
