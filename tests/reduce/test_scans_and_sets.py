@@ -47,11 +47,14 @@ def test_descending():
     for rng, x, dense in cases("descending", 3, 1):
         axis = random_axis(rng, x.ndim)
         want = np.flip(np.sort(dense, axis), axis)
+        want = np.take_along_axis(want, np.argsort(want != want, axis, stable=True), axis)  # NaN goes last.
         assert_same(lx.sort(x, axis=axis, descending=True), want)
         assert_same(
             np.take_along_axis(dense, lx.argsort(x, axis=axis, descending=True).todense(), axis), want
         )
     assert_same(lx.argsort(lx.COO(np.array([0, 5, 0, 5])), descending=True), np.array([1, 3, 0, 2]))
+    days = np.array([3, "NaT", 0, 7], "M8[D]")
+    assert_same(lx.sort(lx.COO(days), descending=True), days[[3, 0, 2, 1]])
 
 
 def test_sort_method_works_in_place():

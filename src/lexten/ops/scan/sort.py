@@ -12,17 +12,25 @@ from lexten.ops.reduce.stretches import lane_stretches
 from lexten.ops.scan.accumulate import require_dense
 
 
+def _mirrored(entries: Entries) -> Entries:
+    """Values in the opposite order, except that NaN stays last. Doing this twice changes nothing."""
+    dtype = entries.dtype
+    cells = np.append(entries.values, entries.fill)
+    numbers = cells.view("m8") if dtype.kind == "M" else cells
+    (np.invert if dtype.kind in "biu" else np.negative)(numbers, out=numbers)
+    return entries.with_values(cells[:-1].astype(dtype, copy=False), cells[-1])
+
+
 def sort(entries: Entries, axis: int, descending: bool = False) -> Entries:
-    """Move each lane's stored values to its two ends, with the fill values between. NaN counts as greatest."""
+    """Move each lane's stored values to its two ends, with the fill values between. NaN goes last."""
+    if descending:
+        return _mirrored(sort(_mirrored(entries), axis))
     entries = with_axis_last(prune(entries), axis)
     offsets, fill = lane_offsets(entries), entries.fill
-    if descending:
-        values = sort_runs(entries.values[::-1], entries.nnz - offsets[::-1])[::-1].copy()
-    else:
-        values = sort_runs(entries.values, offsets)
+    values = sort_runs(entries.values, offsets)
     starts = first_keys(entries.keys, offsets)[-1] & ~entries.layout.fields[axis].mask
     lowest = spread_runs(starts, offsets, 1)
-    after = _precede(values, fill) == descending
+    after = ~_precede(values, fill)
     if after.any():
         gaps = spread_runs(entries.shape[axis] - run_lengths(offsets), offsets)
         gaps *= after
@@ -46,10 +54,7 @@ def argsort(entries: Entries, axis: int, descending: bool = False) -> Entries:
     require_dense(
         entries, f"argsort of shape {entries.shape}, which has a different value for each cell of a lane,"
     )
-    cells = to_dense(entries)
-    if not descending:
-        return from_dense(cells.argsort(axis, "stable"))
-    return from_dense(entries.shape[axis] - 1 - np.flip(np.flip(cells, axis).argsort(axis, "stable"), axis))
+    return from_dense(to_dense(_mirrored(entries) if descending else entries).argsort(axis, "stable"))
 
 
 def search_sorted(vector: Entries, wanted: Any, side: Any) -> Any:

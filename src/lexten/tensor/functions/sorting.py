@@ -181,7 +181,7 @@ def sort(
     descending: bool = False,
     stable: bool | None = None,
 ) -> SparseTensor:
-    """Sort the cells along an axis, with NaN as the greatest. The result stores no more than ``x``.
+    """Sort the cells along an axis, with NaN last in either direction. The result stores no more than ``x``.
 
     >>> sort(SparseTensor([[1, 2, 4]], [5, -2, 3], (6,))).todense()
     array([-2,  0,  0,  0,  3,  5])

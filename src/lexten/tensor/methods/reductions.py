@@ -203,13 +203,39 @@ class ReductionMethods(TensorBase):
         result = self._wrap(cast(as_entries(np.sqrt(total) if root else total), own.dtype))
         return result.reduce(np.maximum, axis, keepdims, out=out)  # Over extents of 1: this only drops them.
 
-    def var(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
-        """The variance over these axes, with NumPy's arguments. ``correction`` is another name for ``ddof``."""
-        return self._variance(axis, *arguments, root=False, **options)
+    def var(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
+    ) -> Any:
+        """The variance over these axes. ``correction`` is another name for ``ddof``."""
+        return self._variance(
+            axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction, root=False
+        )
 
-    def std(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
-        """The standard deviation over these axes, with the arguments of ``var``."""
-        return self._variance(axis, *arguments, root=True, **options)
+    def std(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
+    ) -> Any:
+        """The standard deviation over these axes."""
+        return self._variance(
+            axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction, root=True
+        )
 
     def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
         """The position of the first largest cell along an axis, or in row-major order."""
