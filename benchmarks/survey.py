@@ -105,7 +105,7 @@ OPERATIONS = {
     "cumprod": lambda w: np.cumprod(w.x, -1),
     "diff": lambda w: np.diff(w.x),
     "sort": lambda w: np.sort(w.x),
-    "unique": lambda w: lx.unique_values(w.x),
+    "unique": lambda w: np.unique(w.x),
     "isin": lambda w: np.isin(w.x, [1, 2, 3]),
     "slice": lambda w: w.x[..., : w.x.shape[-1] // 4],
     "step": lambda w: w.x[..., ::-2],
@@ -131,8 +131,8 @@ OPERATIONS = {
     "mttkrp": lambda w: lx.mttkrp(w.x, w.factors, 0),
     "mttkrp-first-call": lambda w: lx.mttkrp(fresh(w.x), w.factors, w.last),
 }
-# These would need a dense operand, or give a result, as long as the one extent.
-NOT_AT_RANK_1 = {"x*vector", "x@vector", "mttkrp", "mttkrp-first-call", "gram", "tensordot"}
+# These need two dimensions, or a dense operand as long as the one extent.
+NOT_AT_RANK_1 = {"x*vector", "x@vector", "mttkrp", "mttkrp-first-call", "gram", "softmax", "tensordot"}
 
 
 def main():
