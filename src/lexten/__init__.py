@@ -37,7 +37,9 @@ _LAZY_MODULES = ("dense", "plot", "shapes")
 _LAZY_NAMES = {
     "decompose": ("CPModel", "TuckerModel", "cp", "tucker"),
     "dense": ("relayout",),
+    "interop.chunking": ("to_dask",),
     "interop.convert": ("to_pydata", "to_scipy", "to_tensorflow", "to_torch"),
+    "interop.hooks": ("install_as_sparse", "register_with_tensorly"),
     "interop.operator": ("aslinearoperator",),
     "io.cube": ("Cube",),
     "io.errors": ("FormatError",),
@@ -52,7 +54,9 @@ if _typing.TYPE_CHECKING:
     from lexten import shapes as shapes
     from lexten.decompose import *
     from lexten.dense import relayout as relayout
+    from lexten.interop.chunking import *
     from lexten.interop.convert import *
+    from lexten.interop.hooks import *
     from lexten.interop.operator import *
     from lexten.io.cube import Cube as Cube
     from lexten.io.errors import FormatError as FormatError

@@ -6,6 +6,7 @@ import numpy as np
 
 from lexten.decompose import tall
 from lexten.decompose.als import AlternatingLeastSquares, column_lengths
+from lexten.decompose.chunked import ChunkedTarget
 from lexten.decompose.completion import Completion
 from lexten.decompose.models import CPModel
 from lexten.decompose.starts import check_shape, given_factors, random_factors
@@ -14,7 +15,8 @@ from lexten.decompose.target import LocalTarget, model_type
 from lexten.entries import Entries, from_dense
 from lexten.entries.values import check_dtype
 from lexten.kernels.lanes import Matrix
-from lexten.tensor.operands import as_entries, as_operand
+from lexten.tensor.chunk_products import check_chunk_sizes
+from lexten.tensor.operands import as_entries, as_operand, lazy_operand
 
 
 def cp(
@@ -34,7 +36,7 @@ def cp(
     Parameters
     ----------
     x
-        A sparse or dense array of two or more dimensions.
+        A sparse or dense array of two or more dimensions. The chunks of a Dask array stay on their workers.
     max_iter, tol
         Stop after this many sweeps, or once a sweep changes the fit by less than ``tol``.
     seed
@@ -56,14 +58,20 @@ def cp(
     """
     rank = at_least_one(rank, "cp: rank")
     schedule = Schedule("cp", max_iter, tol, progress)
-    entries = _known_cells(x) if stored_only else as_entries(x)
-    dtype = model_type(entries.dtype, "cp")
-    factors = _start(entries.shape, rank, dtype, seed, init, non_negative, stored_only)
+    if (lazy := lazy_operand(x)) is None:
+        x = _known_cells(x) if stored_only else as_entries(x)
+    elif stored_only:
+        raise ValueError("cp: stored_only=True runs in one process; pass x.compute(), if that fits in memory")
+    else:
+        check_chunk_sizes(x := lazy, "cp")
+    dtype = model_type(x.dtype, "cp")
+    factors = _start(x.shape, rank, dtype, seed, init, non_negative, stored_only)
     solver: AlternatingLeastSquares | Completion
     if stored_only:
-        solver = Completion(entries, factors, non_negative, random=init is None)
+        solver = Completion(x, factors, non_negative, random=init is None)
     else:
-        solver = AlternatingLeastSquares(LocalTarget(entries, rank), factors, non_negative)
+        target = LocalTarget(x, rank) if lazy is None else ChunkedTarget(x)
+        solver = AlternatingLeastSquares(target, factors, non_negative)
     del factors
     fits, converged = schedule.run(solver.sweep)
     return CPModel(*_standard_form(solver, dtype), fits, converged)

@@ -1,15 +1,19 @@
 """``load`` and ``save``: choosing the format, and naming the file in every error."""
 
 import operator
+import os
 import tokenize
 import warnings
 import zipfile
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
+from lexten.entries import Entries
 from lexten.entries.build import Duplicates
 from lexten.entries.layout import as_shape
 from lexten.io.contents import Contents, Labelling, TextOptions
@@ -19,7 +23,8 @@ from lexten.io.errors import CannotHold, FormatError, NotATensor
 from lexten.io.formats import FORMATS, TABLE_EXTENSIONS, format_of_content, format_to_write
 from lexten.io.streams import File, Source, is_damage, name_of, open_sink, open_source, split_extensions
 from lexten.tensor import SparseTensor, wrap
-from lexten.tensor.operands import as_entries
+from lexten.tensor.foreign import is_data_array
+from lexten.tensor.operands import as_entries, lazy_operand
 
 __all__ = ["load", "load_npz", "save", "save_npz"]
 
@@ -45,6 +50,7 @@ def load(
     base: int | Sequence[int] | None = None,
     duplicates: Duplicates = "sum",
     group: str | None = None,
+    lazy: bool = False,
 ) -> Any:
     """Read a ``SparseTensor``, or a ``Cube`` if the file holds labels.
 
@@ -62,6 +68,9 @@ def load(
         What a repeated position gives, as in ``SparseTensor``.
     group
         The tensor to read from an HDF5 file that holds several.
+    lazy
+        For a folder that ``save`` made of a Dask array: return a Dask array whose workers read the chunks, inside a
+        ``DataArray`` if there are labels.
 
     Examples
     --------
@@ -71,6 +80,10 @@ def load(
            [ 0. ,  0. , -1. ]])
     """
     options = TextOptions(None if shape is None else as_shape(shape), _as_dtype(dtype), _as_base(base))
+    if lazy or (isinstance(file, str | os.PathLike) and Path(file).expanduser().is_dir()):
+        if group is not None or options != TextOptions():
+            raise FormatError("a folder takes no shape, dtype, base or group", file=name_of(file))
+        return _load_folder(file, lazy)
     try:
         with open_source(file) as source:
             contents = _read(source, options, group)
@@ -87,6 +100,23 @@ def load(
         if not is_damage(error):
             raise
         raise FormatError(f"the file is cut short or damaged ({error})", file=name_of(file)) from error
+
+
+def _load_folder(file: Any, lazy: bool) -> Any:
+    partitioned = import_module("lexten.io.partitioned")
+    folder = Path(file).expanduser().resolve(strict=True)
+    index = partitioned.read_index(folder)
+    readers, labelling = partitioned.part_readers(folder, index, load), index.header.labelling
+    array = (partitioned.read_lazily if lazy else partitioned.read_whole)(index, readers)
+    if not labelling:
+        return array
+    if lazy:
+        return (
+            Cube(wrap(Entries.full(array.shape, index.header.fill)), labelling.labels, labelling.name)
+            .to_xarray()
+            .copy(data=array)
+        )
+    return Cube(array, labelling.labels, labelling.name)
 
 
 def _read(source: Source, options: TextOptions, group: str | None) -> Contents:
@@ -132,10 +162,12 @@ def _as_base(base: Any) -> int | tuple[int, ...] | None:
 
 
 def save(file: File, x: Any, *, format: str | None = None, **options: Any) -> None:
-    """Write a tensor, a ``Cube`` or any array, so that ``load`` gives it back exactly.
+    """Write a tensor, a ``Cube``, a ``DataArray`` or any array, so that ``load`` gives it back exactly.
 
     A format that would change the shape, type, fill value or a value is refused; .npz holds everything. Only
     .npz and Parquet keep labels and the stored order. A path is replaced completely or not at all.
+
+    A Dask array saved as Parquet becomes a folder, in which the workers write a file for each chunk.
 
     Parameters
     ----------
@@ -158,7 +190,10 @@ def save(file: File, x: Any, *, format: str | None = None, **options: Any) -> No
     chosen = format_to_write(name_of(file), format)
     if unknown := sorted(set(options) - set(chosen.options)):
         raise TypeError(f"save: {chosen.title} has no option {unknown[0]!r}")
-    labelling = Labelling(x.labels, x.name) if isinstance(x, Cube) else None
+    labelling = _labelling_of(x)
+    lazy = lazy_operand(x)
+    if lazy is not None and chosen is FORMATS["parquet"] and not hasattr(file, "write"):
+        return _save_folder(file, lazy, labelling)
     entries = as_entries(x.tensor if isinstance(x, Cube) else x)
     if chosen.keeps_labels:
         options["labelling"] = labelling
@@ -172,6 +207,19 @@ def save(file: File, x: Any, *, format: str | None = None, **options: Any) -> No
     if labelling and not chosen.keeps_labels:
         message = f"{name_of(file)}: {chosen.title} holds indices but no labels; .npz and .parquet keep those"
         warnings.warn(message, stacklevel=2)
+
+
+def _labelling_of(x: Any) -> Labelling | None:
+    if is_data_array(x):  # Its values may be too many to compute here.
+        x = Cube.from_xarray(x.copy(deep=False, data=wrap(Entries.full(x.shape, np.False_))))
+    return Labelling(x.labels, x.name) if isinstance(x, Cube) else None
+
+
+def _save_folder(path: Any, x: Any, labelling: Labelling | None) -> None:
+    try:
+        import_module("lexten.io.partitioned").write(path, x, labelling)
+    except CannotHold as lost:
+        raise ValueError(f"{name_of(path)}: Parquet cannot hold {lost}; save as .npz, which can") from None
 
 
 def save_npz(filename: File, matrix: Any, compressed: bool = True) -> None:

@@ -25,7 +25,7 @@ VERSION = 1
 ROW_GROUP_ENTRIES = 1 << 18
 MAX_METADATA_BYTES = 2**31 - 1  # Arrow's default of 100 MB would refuse some labels that it wrote.
 
-_KEY = b"lexten"
+KEY = b"lexten"
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def open_file(file: Any, metadata: pq.FileMetaData | None = None) -> pq.ParquetF
 
 def read_header(parquet: pq.ParquetFile) -> Header:
     metadata = parquet.metadata.metadata or {}
-    if _KEY not in metadata:
+    if KEY not in metadata:
         raise NotATensor(f"this is a table with the columns {parquet.schema_arrow.names[:30]}")
-    described = json.loads(metadata[_KEY])
+    described = json.loads(metadata[KEY])
     if (version := described["version"]) != VERSION:
         raise FormatError(
             f"this is version {version} of lexten's Parquet; this lexten reads version {VERSION}"
@@ -106,8 +106,17 @@ def read(file: IO[bytes]) -> Contents:
     return Contents(header.shape, indices, values.finish(), header.fill, header.order, header.labelling)
 
 
-def write(sink: Sink, entries: Entries, labelling: Labelling | None) -> None:
+def write(
+    sink: Sink,
+    entries: Entries,
+    labelling: Labelling | None,
+    notes: dict[str, Any] | None = None,
+    *,
+    with_labels: bool = True,
+) -> None:
+    """``notes`` join the metadata. Without ``with_labels``, the labelling only names the columns."""
     described = {
+        **(notes or {}),
         "version": VERSION,
         "shape": entries.shape,
         "order": entries.order,
@@ -116,8 +125,9 @@ def write(sink: Sink, entries: Entries, labelling: Labelling | None) -> None:
     }
     names = [f"dim_{dim}" for dim in range(entries.ndim)]
     value_name = "value"
-    if labelling:
+    if labelling and with_labels:
         described["labels"] = {name: _base64(array) for name, array in encode_labels(labelling).items()}
+    if labelling:
         names, value_name = list(map(str, labelling.labels)), labelling.name or value_name
     indices_type = index_type(*entries.shape)
     value_types = [column.type for column in _value_columns(entries.values[:0])]
@@ -142,7 +152,7 @@ def write(sink: Sink, entries: Entries, labelling: Labelling | None) -> None:
         for block in entry_blocks(entries, ROW_GROUP_ENTRIES):
             columns = [*map(to_arrow, block.coords(dtype=indices_type)), *_value_columns(block.values)]
             writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
-        writer.add_key_value_metadata({_KEY: json.dumps(described)})
+        writer.add_key_value_metadata({KEY: json.dumps(described)})
 
 
 def _value_columns(values: Column) -> list[pa.Array]:

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,10 +17,10 @@ class Overrides(NamedTuple):
     grain: int | None = None
 
 
-def _threads_from_environment() -> int:
+def _threads_from_environment() -> int | None:
     text = os.environ.get("LEXTEN_NUM_THREADS", "").strip()
     if not text:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return None
     if not text.isdecimal() or int(text) < 1:
         raise ValueError(f"LEXTEN_NUM_THREADS must be a whole number from 1 up, not {text!r}")
     return int(text)
@@ -32,6 +33,16 @@ def _jit_from_environment() -> Any:
     return text
 
 
+def _in_dask_task() -> bool:
+    """A Dask worker already runs a task on each core that it was given."""
+    get_worker = getattr(sys.modules.get("distributed"), "get_worker", None)
+    try:
+        return get_worker is not None and get_worker() is not None
+    except ValueError:
+        return False
+
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _threads = _threads_from_environment()
 _jit: Jit = _jit_from_environment()
 _NO_OVERRIDES = Overrides()
@@ -40,13 +51,14 @@ overrides: ContextVar[Overrides] = ContextVar("lexten_overrides", default=_NO_OV
 
 def get_num_threads() -> int:
     """Return the most threads that one operation uses."""
-    return overrides.get().threads or _threads
+    return overrides.get().threads or _threads or (1 if _in_dask_task() else _CORES)
 
 
 def set_num_threads(count: int) -> None:
     """Set the most threads that one operation uses.
 
-    The default is ``LEXTEN_NUM_THREADS``, or else the number of cores that this process may use.
+    The default is ``LEXTEN_NUM_THREADS``, or else the number of cores that this process may use, or 1 in a
+    task on a Dask worker.
     """
     global _threads
     if operator.index(count) < 1:

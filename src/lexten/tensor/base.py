@@ -8,6 +8,7 @@ import numpy as np
 
 from lexten.entries import Entries
 from lexten.ops.index import write_cells
+from lexten.tensor.chunks import introduce_to_dask
 
 MAX_PENDING_CELLS = (
     1 << 16
@@ -25,6 +26,7 @@ class TensorBase:
 
     @classmethod
     def _wrap(cls, entries: Entries) -> Self:
+        introduce_to_dask(cls)
         tensor = object.__new__(cls)
         tensor._stored = entries
         return tensor

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from lexten.entries.build import Duplicates
 from lexten.entries.layout import as_shape
 from lexten.entries.values import as_fill
 from lexten.memory import format_bytes
+from lexten.tensor.chunks import introduce_to_dask
 from lexten.tensor.dispatch import NUMPY_FUNCTIONS
 from lexten.tensor.html import summary_html
 from lexten.tensor.methods.arithmetic import ArithmeticMethods
@@ -88,6 +90,7 @@ class SparseTensor(
         else:
             entries = storage.from_coords(coords, data, shape, fill_value, duplicates)
         self._entries = storage.prune(entries) if prune else entries
+        introduce_to_dask(type(self))
 
     def copy(self, deep: bool = True) -> Self:
         """Return a tensor that assignment to this one leaves alone. Entries never change, so none is copied."""
@@ -105,7 +108,24 @@ class SparseTensor(
         return wrap, (self._entries,), {"_format": self._format}
 
     def __sizeof__(self) -> int:
+        # A worker measures all that it holds, and may be handed a chunk before any task has loaded dask.array.
+        introduce_to_dask(type(self), load="distributed" in sys.modules)
         return object.__sizeof__(self) + self.nbytes
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        introduce_to_dask(type(self))
+        entries = self._entries
+        arrays = [*entries.keys, entries.values.view(np.uint8)]
+        described = self.shape, self.order, self._format, str(self.dtype), entries.fill.tobytes()
+        return "lexten", described, *map(import_module("dask.base").normalize_token, arrays)
+
+    @property
+    def base(self) -> NoReturn:
+        """Absent. Dask's peer-to-peer rechunking is the first to ask, and needs chunks that are plain buffers."""
+        raise AttributeError(
+            "a sparse tensor has no base; to rechunk a Dask array of them, pass method='tasks' or "
+            "call dask.config.set({'array.rechunk.method': 'tasks'})"
+        )
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -119,15 +139,20 @@ class SparseTensor(
             f"fill_value={self.fill_value}, order={self.order}, {format_bytes(self.nbytes)}{value}>"
         )
 
+    def _repr_inline_(self, max_width: int) -> str:
+        """The line that xarray shows for a variable of a ``Dataset``."""
+        text = f"<SparseTensor: nnz={self.nnz}, fill_value={self.fill_value}>"
+        return text if len(text) <= max_width else text[: max(max_width - 3, 0)] + "..."
+
     def _repr_html_(self) -> str:
         return summary_html(self)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        # A Dask array must get the call, and will hand its chunks back to us. It may have refused us as unknown.
+        if any(hasattr(kind, "__dask_graph__") for kind in types):
+            return function(*args, **kwargs) if introduce_to_dask(type(self)) else NotImplemented
         ours = NUMPY_FUNCTIONS.get(function)
-        # A wrapper such as a Dask array must get the call, and will hand its chunks back to us.
-        if ours is None or any(hasattr(kind, "__dask_graph__") for kind in types):
-            return NotImplemented
-        return ours(*args, **kwargs)
+        return NotImplemented if ours is None else ours(*args, **kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *ARRAY_API_VERSIONS):

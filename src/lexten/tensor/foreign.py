@@ -15,6 +15,10 @@ def _is_instance(array: Any, module: str, name: str) -> bool:
     return isinstance(kind, type) and isinstance(array, kind)
 
 
+def is_data_array(array: Any) -> bool:
+    return _is_instance(array, "xarray", "DataArray")
+
+
 def foreign_entries(array: Any) -> Entries | None:
     """Copy a sparse array of SciPy, pydata/sparse, PyTorch or TensorFlow. None for anything else."""
     if _is_instance(array, "scipy.sparse", "sparray") or _is_instance(array, "scipy.sparse", "spmatrix"):

@@ -6,7 +6,8 @@ import numpy as np
 
 from lexten.entries import Entries, from_dense
 from lexten.tensor.base import TensorBase
-from lexten.tensor.foreign import foreign_entries
+from lexten.tensor.chunks import is_dask_array
+from lexten.tensor.foreign import foreign_entries, is_data_array
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -17,7 +18,17 @@ def as_operand(value: Any) -> Any:
         return value._entries
     if type(value) is np.ndarray or isinstance(value, (*_PYTHON_NUMBERS, np.generic)):
         return value
+    if is_data_array(value):
+        return as_operand(value.data)
+    if is_dask_array(value):
+        return as_operand(value.compute())
     return foreign_entries(value) or np.asarray(value)
+
+
+def lazy_operand(value: Any) -> Any:
+    """The Dask array that ``value`` is or labels, or None."""
+    array = value.data if is_data_array(value) else value
+    return array if is_dask_array(array) else None
 
 
 def as_entries(value: Any) -> Entries:

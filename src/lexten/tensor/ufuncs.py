@@ -13,6 +13,7 @@ from lexten.ops.elementwise import apply
 from lexten.ops.elementwise.shapes import broadcast_shapes
 from lexten.ops.rearrange import expand_dims
 from lexten.tensor.base import TensorBase
+from lexten.tensor.chunks import introduce_to_dask, is_dask_array
 from lexten.tensor.operands import as_operand
 
 _PLAIN = frozenset({bool, int, float, complex, np.ndarray})
@@ -27,14 +28,9 @@ def must_defer(value: Any) -> bool:
     return handler is not np.ndarray.__array_ufunc__ and not isinstance(value, peer)
 
 
-def introduce_to_dask(kind: type, others: Sequence[Any]) -> bool:
-    """Register ``kind`` as a chunk type if it meets a Dask array, which refuses it until then. True if that is new."""
-    chunk_types = sys.modules.get("dask.array.chunk_types")
-    if chunk_types is None or chunk_types.is_valid_chunk_type(kind):
-        return False
-    if meets := any(isinstance(other, sys.modules["dask.array"].Array) for other in others):
-        chunk_types.register_chunk_type(kind)
-    return meets
+def dask_needs_retry(kind: type, others: Sequence[Any]) -> bool:
+    """Whether one of ``others`` is a Dask array that refused ``kind`` as unknown, and has now been told of it."""
+    return any(map(is_dask_array, others)) and introduce_to_dask(kind)
 
 
 def read_operand(value: Any) -> Any:

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from lexten.contract import factors as fused
 from lexten.entries import Entries, to_dense
 from lexten.entries.layout import as_axes
+from lexten.tensor.chunk_products import check_chunk_sizes, send_factor, summed_over_chunks
 from lexten.tensor.core import wrap
 from lexten.tensor.functions import products
-from lexten.tensor.operands import as_operand
+from lexten.tensor.operands import as_operand, lazy_operand
 
 __all__ = ["mttkrp"]
 
@@ -23,6 +24,8 @@ def mttkrp(x: Any, factors: Any, mode: int) -> NDArray[Any]:
     ``factors`` holds a matrix (extent, rank) for each dimension. The one for ``mode`` is ignored, and may be None.
     A CP model or a pair (weights, factors) serves too, and its weights scale the columns.
 
+    The chunks of a Dask array stay on their workers, and the result is a NumPy array.
+
     Examples
     --------
     >>> from lexten import SparseTensor
@@ -31,7 +34,9 @@ def mttkrp(x: Any, factors: Any, mode: int) -> NDArray[Any]:
     array([[20, 40],
            [30,  0]])
     """
-    x = as_operand(x)
+    if (lazy := lazy_operand(x)) is not None:
+        check_chunk_sizes(lazy, "mttkrp")
+    x = as_operand(x) if lazy is None else lazy
     shape = x.shape if isinstance(x, Entries) else np.shape(x)
     if len(shape) < 2:
         raise ValueError(f"mttkrp needs a tensor of two or more dimensions, not shape {shape}")
@@ -48,6 +53,9 @@ def mttkrp(x: Any, factors: Any, mode: int) -> NDArray[Any]:
     dtype = np.result_type(x.dtype, *matrices.values())
     if dtype.kind in "mMOSUT":
         raise TypeError(f"mttkrp: values of type {dtype} cannot be multiplied; convert them with astype")
+    if lazy is not None:
+        sent = {dim: send_factor(matrix, x, dim) for dim, matrix in matrices.items()}
+        return summed_over_chunks(mttkrp, x, sent, mode, dtype)
     if isinstance(x, Entries) and x.fill == 0:
         return fused.mttkrp(x, matrices, mode, dtype)
     rank = len(shape)

@@ -29,7 +29,7 @@ class ProductMethods(TensorBase):
 
     def _matmul(self, a: Any, b: Any, other: Any) -> Any:
         if ufuncs.must_defer(other):
-            return np.matmul(a, b) if ufuncs.introduce_to_dask(type(self), (other,)) else NotImplemented
+            return np.matmul(a, b) if ufuncs.dask_needs_retry(type(self), (other,)) else NotImplemented
         return self._as_product(products.matrix_product(a, b))
 
     def _as_product(self, result: Any) -> Any:
