@@ -75,6 +75,8 @@ class Kernel:
 
     def over(self, spans: Sequence[Span], *arguments: Any) -> list[Any]:
         """Run ``loop(start, stop, *arguments)`` for each span, on the pool."""
+        if len(spans) == 1:
+            return [self(*spans[0], *arguments)]
         return self.map([(start, stop, *arguments) for start, stop in spans])
 
     def _choose(self, arguments: Arguments) -> Loop | None:
