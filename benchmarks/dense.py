@@ -23,7 +23,7 @@ TABLE = [
     ((32, 15, 32, 15, 15, 15), (5, 2, 0, 4, 1, 3), "f4"),
 ]
 ITEM_TYPES = {1: "u1", 2: "u2", 4: "u4", 8: "u8", 16: "c16"}
-SECONDS = 0.05
+SECONDS = 0.25
 
 
 def filled(shape, dtype):
@@ -106,9 +106,9 @@ def against_numpy(title, cases):
     print_header(title, "lexten ms", "NumPy ms", "ratio", "plain copy ms")
     ratios = []
     for name, a in cases:
-        ours, numpy = measure(lambda a=a: lx.relayout(a), SECONDS), measure(a.copy, SECONDS / 5)
+        ours, numpy = measure(lambda a=a: lx.relayout(a), SECONDS), measure(a.copy, SECONDS / 10)
         check(ours.result, numpy.result)
-        plain = measure(numpy.result.copy, SECONDS / 5)
+        plain = measure(numpy.result.copy, SECONDS / 10)
         ratios.append(numpy.best / ours.best)
         times = map(milliseconds, (ours.best, numpy.best))
         print_row(name, *times, f"{ratios[-1]:.1f}×", milliseconds(plain.best))

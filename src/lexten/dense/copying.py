@@ -1,6 +1,7 @@
 """Storing a dense array in another order of dimensions."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -13,14 +14,14 @@ from lexten.kernels import parallel_map, spans
 from lexten.kernels.tile_ops import Bytes
 from lexten.memory import require_memory
 from lexten.shapes.checks import checked_order
+from lexten.shapes.strided import order_of_strides
 
 T = TypeVar("T", bound=np.generic)
 
-# Both from benchmarks/dense.py.
+# From benchmarks/dense.py.
 MIN_PLANNED_ITEMS = 1 << 14
-MIN_BYTES_PER_THREAD = 1 << 20
-
-_NO_STAGE = np.empty(0, np.uint8)
+MIN_BYTES_PER_THREAD = 1 << 21
+SPANS_PER_THREAD = 4  # So that a thread that starts late or stalls is left less to do.
 
 
 @overload
@@ -103,16 +104,18 @@ def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
         _copy_with_numpy(target, source)
         return
     (read_from, read), (write_to, write) = _memory_of(source), _memory_of(target)
-    shared = read_from, write_to, (read, write), plan.grid, plan.tile, plan.item
-    tasks = [
-        (start, stop, *shared, aligned_bytes(plan.stage_bytes) if plan.stage_bytes else _NO_STAGE)
-        for start, stop in spans(plan.tiles, -(-MIN_BYTES_PER_THREAD * plan.tiles // source.nbytes))
-    ]
-    plan.kernel.map_or(tasks, lambda: np.copyto(target, source))
+    plan.kernel.over_or(
+        spans(plan.tiles, -(-MIN_BYTES_PER_THREAD // plan.tile_cost), SPANS_PER_THREAD),
+        (read_from, write_to, (read, write), plan.grid, plan.tile, plan.item),
+        lambda: np.copyto(target, source),
+    )
 
 
 def _copy_with_numpy(target: NDArray[Any], source: NDArray[Any]) -> None:
     threads = len(spans(source.nbytes, MIN_BYTES_PER_THREAD))
+    if threads == 1:
+        target[...] = source
+        return
     # Cut the outermost axis that is long enough to share out evenly.
     axis = max(range(source.ndim), key=lambda k: (min(source.shape[k], 4 * threads), abs(target.strides[k])))
     extent = source.shape[axis]
@@ -123,11 +126,15 @@ def _copy_with_numpy(target: NDArray[Any], source: NDArray[Any]) -> None:
     parallel_map(np.copyto, [(target[cut], source[cut]) for cut in cuts])
 
 
+@lru_cache(maxsize=256)
+def _is_compact(extents: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    return order_of_strides(extents, strides, itemsize) is not None
+
+
 def _memory_of(array: NDArray[Any]) -> tuple[Bytes, int]:
     """All the bytes from an array's lowest address to its highest, and where its first element is."""
-    by_stride = array.transpose(sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True))
-    if by_stride.flags.c_contiguous:
-        return by_stride.ravel().view(np.uint8), 0
+    if _is_compact(array.shape, array.strides, array.itemsize):
+        return array.ravel("K").view(np.uint8), 0
     reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
     lowest = array[tuple(slice(-1, None) if reach < 0 else slice(1) for reach in reaches)]
     memory = as_strided(lowest.reshape(1).view(np.uint8), (sum(map(abs, reaches)) + array.itemsize,), (1,))

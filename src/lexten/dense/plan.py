@@ -9,21 +9,27 @@ import numpy as np
 
 from lexten.kernels.lanes import LINE_BYTES
 from lexten.kernels.tile_ops import LANE_BYTES, Offsets
-from lexten.kernels.tiles import Tile, TileKernel, channel_kernel, item_kernel, transpose_kernel
+from lexten.kernels.tiles import STAGE_BYTES, Tile, TileKernel, channel_kernel, item_kernel, transpose_kernel
 
-# All from benchmarks/dense.py.
-READ_RUN_BYTES = 512
+CACHE_WAY_BYTES = 4096  # Addresses this far apart compete for one set of the nearest cache.
+MAX_LINES_IN_SET = 4
+
+# The rest are from benchmarks/dense.py. A run is what a tile has in one piece of memory.
+READ_RUN_BYTES = 256
 WRITE_RUN_BYTES = 512
-ITEM_RUN_BYTES = 512
-MAX_ITEM_RUN = 64
-MAX_SIDE = 256
-MIN_COLUMNS = 32
+MAX_RUN_ITEMS = 256
 MIN_STAGED_RUN_BYTES = 128
 CHANNEL_RUN_BYTES = 2048
-NUMPY_RUN_BYTES = 1024  # NumPy copies runs this long at the speed of memory.
+MAX_CHANNELS = 4  # Or as many as do not fill a lane.
+SINGLY_RUN_BYTES = 512
+SINGLY_MAX_RUN_ITEMS = 64
+SINGLY_MIN_COLUMNS = 32
+SINGLY_COST_BYTES = 4  # An item moved singly takes at least as long as a plain copy of this much.
+CACHED_BYTES = 1 << 21  # Up to here, fetching ahead costs more than it saves.
+NUMPY_RUN_BYTES = 1024
 NUMPY_RUN_ITEMS = 128
-CACHED_BYTES = 1 << 19
-FETCH = 3
+NUMPY_WIDE_ITEMS = 1 << 18
+NUMPY_WIDE_RUN_ITEMS = range(16, 257)
 
 _NONE = np.empty(0, np.int64)
 
@@ -47,7 +53,7 @@ class Plan(NamedTuple):
     tile: Tile
     item: int
     tiles: int
-    stage_bytes: int
+    tile_cost: int  # In bytes of a plain copy.
 
 
 def fused_axes(axes: Iterable[Axis]) -> list[Axis]:
@@ -73,8 +79,8 @@ def plan_copy(
     axes = fused_axes(map(Axis, extents, reads, writes))
     if axes and axes[0].read == axes[0].write == item:
         item *= axes.pop(0).extent  # What is adjacent on both sides moves as one item.
-    elif axes and axes[0].extent >= NUMPY_RUN_ITEMS and abs(axes[0].read) <= min(map(_read_step, axes)):
-        return None  # Both sides step along one long axis, so there is nothing to transpose.
+    elif axes and _numpy_keeps_up(axes, item):
+        return None
     # Two equal axes mean that the target overlaps itself.
     if not axes or item >= NUMPY_RUN_BYTES or len(set(axes)) < len(axes):
         return None
@@ -84,6 +90,20 @@ def plan_copy(
     return plan or _plan_items(axes, by_read, item)
 
 
+def _numpy_keeps_up(axes: list[Axis], item: int) -> bool:
+    """NumPy steps along the target's fastest axis, an item at a time."""
+    inner = axes[0]
+    if inner.extent >= NUMPY_RUN_ITEMS and abs(inner.read) <= min(map(_read_step, axes)):
+        return True  # That is the source's fastest too, so there is nothing to transpose.
+    return (  # Wide items gain little from vectors, while the lines of one pass stay in the cache.
+        item in (8, 16)
+        and inner.extent in NUMPY_WIDE_RUN_ITEMS
+        and inner.read % (CACHE_WAY_BYTES // 8) != 0
+        and min(axes, key=_read_step) in axes[:2]
+        and math.prod(axis.extent for axis in axes) <= NUMPY_WIDE_ITEMS
+    )
+
+
 def _plan_channels(axes: list[Axis], by_read: list[Axis], item: int) -> Plan | None:
     """For images and the like: a few channels that go from innermost to outer, or back."""
     side = LANE_BYTES // item
@@ -91,7 +111,11 @@ def _plan_channels(axes: list[Axis], by_read: list[Axis], item: int) -> Plan | N
     merging = columns.extent < rows.extent
     channels, pixels = (columns, rows) if merging else (rows, columns)
     pixel_step = pixels.write if merging else pixels.read
-    if channels.extent >= max(side, 5) or pixels.extent < side or pixel_step != channels.extent * item:
+    if (
+        channels.extent >= max(side, MAX_CHANNELS + 1)
+        or pixels.extent < side
+        or pixel_step != channels.extent * item
+    ):
         return None
     lengths = {channels: channels.extent, pixels: _even_length(pixels.extent, CHANNEL_RUN_BYTES // item)}
     kernel = channel_kernel(item, channels.extent, merging)
@@ -104,7 +128,7 @@ def _plan_transpose(axes: list[Axis], by_read: list[Axis], item: int) -> Plan | 
     columns: Box = {}
 
     def grow(box: Box, candidates: list[Axis], step: Callable[[Axis], int], run_bytes: int) -> bool:
-        wanted = min(run_bytes // item, MAX_SIDE) // _size(box)
+        wanted = min(run_bytes // item, MAX_RUN_ITEMS) // _size(box)
         if wanted < 2 or len(box) == len(axes) or any(length < axis.extent for axis, length in box.items()):
             return False
         axis = candidates[len(box)]
@@ -122,13 +146,17 @@ def _plan_transpose(axes: list[Axis], by_read: list[Axis], item: int) -> Plan | 
     if min(_size(rows), _size(columns)) * item < LANE_BYTES:
         return None
     lanes = LINE_BYTES // LANE_BYTES if _size(rows) * item >= LINE_BYTES else 1
-    staged = _size(columns) * item >= MIN_STAGED_RUN_BYTES
+    # The rows of one block are written a lane at a time, so their lines must all stay in the nearest cache.
+    cache_sets = _writes(rows)[: LINE_BYTES // item] % CACHE_WAY_BYTES // LINE_BYTES
+    staged = (
+        _size(columns) * item >= MIN_STAGED_RUN_BYTES and np.bincount(cache_sets).max() > MAX_LINES_IN_SET
+    )
     return _plan(transpose_kernel(item, lanes), axes, rows, columns, item, staged=staged)
 
 
 def _plan_items(axes: list[Axis], by_read: list[Axis], item: int) -> Plan:
     """Any strides: a box that holds a run of the target and a run of the source."""
-    run = max(min(ITEM_RUN_BYTES // item, MAX_ITEM_RUN), 4)
+    run = max(min(SINGLY_RUN_BYTES // item, SINGLY_MAX_RUN_ITEMS), 4)
     box = _leading_box(axes, run)
     for axis, length in _leading_box(by_read, run).items():
         box[axis] = max(length, box.get(axis, 1))
@@ -138,15 +166,18 @@ def _plan_items(axes: list[Axis], by_read: list[Axis], item: int) -> Plan:
         box[axis] = _even_length(axis.extent, box.get(axis, 1) * room)
     columns: Box = {}
     for axis in axes:
-        if axis in box and _size(columns) < min(MIN_COLUMNS, run):
+        if axis in box and _size(columns) < SINGLY_MIN_COLUMNS:
             columns[axis] = box.pop(axis)
     width = min(_largest_power_of_two(item), LINE_BYTES)
-    return _plan(item_kernel(width, width in (item, LINE_BYTES)), axes, box, columns, item)
+    adjacent = np.array_equal(_writes(columns), np.arange(_size(columns)) * item)
+    return _plan(
+        item_kernel(width, width == item, adjacent), axes, box, columns, item, least_cost=SINGLY_COST_BYTES
+    )
 
 
 def _plan(
     kernel: TileKernel, axes: list[Axis], rows: Box, columns: Box, item: int, *,
-    staged: bool = False, fetch: bool = True,
+    least_cost: int = 1, staged: bool = False, fetch: bool = True,
 ) -> Plan:  # fmt: skip
     box = rows | columns
     grid = [
@@ -156,20 +187,21 @@ def _plan(
     ]
     fetch = fetch and math.prod(axis.extent for axis in axes) * item > CACHED_BYTES
     # An odd number of lines, so that the rows of the stage fall in different sets of the cache.
-    pitch = (-(-_size(columns) * item // LINE_BYTES) | 1) * LINE_BYTES if staged else 0
+    pitch = (-(-_size(columns) * item // LINE_BYTES) | 1) * LINE_BYTES
+    staged = staged and pitch * _size(rows) <= STAGE_BYTES
     tile = (
-        _offsets([(length, axis.read) for axis, length in rows.items()]),
-        _offsets([(length, axis.write) for axis, length in rows.items()]),
-        _offsets([(length, axis.read) for axis, length in columns.items()]),
-        _offsets([(length, axis.write) for axis, length in columns.items()]),
+        _reads(rows),
+        _writes(rows),
+        _reads(columns),
+        _writes(columns),
         _offsets([(_size(rows), pitch)]) if staged else _NONE,
-        _lines([(length, axis.read) for axis, length in box.items()], item) if fetch and FETCH & 1 else _NONE,
-        _lines([(length, axis.write) for axis, length in box.items()], item)
-        if fetch and FETCH & 2
-        else _NONE,
+        _lines([(length, axis.read) for axis, length in box.items()], item) if fetch else _NONE,
+        _lines([(length, axis.write) for axis, length in box.items()], item) if fetch else _NONE,
     )
     tiles = math.prod(count for count, *_ in grid)
-    return Plan(kernel, np.array(grid, np.int64).reshape(-1, 5), tile, item, tiles, pitch * _size(rows))
+    return Plan(
+        kernel, np.array(grid, np.int64).reshape(-1, 5), tile, item, tiles, _size(box) * max(item, least_cost)
+    )
 
 
 def _leading_box(axes: Sequence[Axis], items: int) -> Box:
@@ -193,6 +225,14 @@ def _offsets(steps: Iterable[tuple[int, int]]) -> Offsets:
     for length, stride in steps:
         offsets = (np.arange(length, dtype=np.int64)[:, None] * stride + offsets).ravel()
     return offsets
+
+
+def _reads(box: Box) -> Offsets:
+    return _offsets((length, axis.read) for axis, length in box.items())
+
+
+def _writes(box: Box) -> Offsets:
+    return _offsets((length, axis.write) for axis, length in box.items())
 
 
 def _lines(steps: list[tuple[int, int]], item: int) -> Offsets:

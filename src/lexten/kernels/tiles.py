@@ -7,15 +7,20 @@ last one steps back and overlaps its neighbour, and so does the last vector with
 All kernels trust that these offsets stay inside the arrays, and that the arrays share no memory.
 """
 
+import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
-from lexten.kernels.lanes import LINE_BYTES
+import numpy as np
+
+from lexten.kernels.lanes import LINE_BYTES, aligned_empty
 from lexten.kernels.markers import inline
 from lexten.kernels.primitives import prefetch
-from lexten.kernels.runtime import Arguments, Kernel, _types_of
+from lexten.kernels.runtime import Arguments, Kernel, Loop, _types_of
+from lexten.kernels.settings import jit_mode
+from lexten.kernels.threads import Span, parallel_map
 from lexten.kernels.tile_ops import (
     LANE_BYTES,
     Bytes,
@@ -30,21 +35,43 @@ from lexten.kernels.tile_ops import (
 Tile = tuple[Offsets, Offsets, Offsets, Offsets, Offsets, Offsets, Offsets]
 Corner = tuple[int, int]
 
+STAGE_BYTES = 1 << 18
+NARROW_BAND_LINES = 16  # A tile of few rows has too little work in one line of each to pay for the loop.
 BYTES_PER_STEP = 1024  # About what NumPy transposes in a microsecond.
 
 
 class TileKernel(Kernel):
-    """A kernel with a stand-in, since NumPy copies far faster than the uncompiled loop."""
+    """A kernel with a stand-in, since NumPy copies far faster than the uncompiled loop.
 
-    def map_or(self, tasks: Sequence[Arguments], stand_in: Callable[[], object]) -> None:
-        """Run the tasks compiled, or call ``stand_in`` while that has cost less than compiling would."""
-        if self._choose(tasks[0]):
-            self.map(tasks)
-            return
-        started = time.perf_counter()
-        stand_in()
-        seconds, types = time.perf_counter() - started, _types_of(tasks[0])
-        self._uncompiled_seconds[types] = self._uncompiled_seconds.get(types, 0) + seconds
+    Its arguments always have the same types, so it skips the look-up of its compiled form.
+    """
+
+    _ready: Loop | None = None
+
+    def over_or(self, spans: Sequence[Span], arguments: Arguments, stand_in: Callable[[], object]) -> None:
+        """As `over`, but call ``stand_in`` instead while that has cost less than compiling would."""
+        if self._ready is None or jit_mode() == "never":
+            first = (*spans[0], *arguments, _stages.own)
+            self._ready = self._choose(first)
+        if (compiled := self._ready) is None:
+            started = time.perf_counter()
+            stand_in()
+            seconds, types = time.perf_counter() - started, _types_of(first)
+            self._uncompiled_seconds[types] = self._uncompiled_seconds.get(types, 0) + seconds
+        elif len(spans) == 1:
+            compiled(*spans[0], *arguments, _stages.own)
+        else:
+            parallel_map(lambda start, stop: compiled(start, stop, *arguments, _stages.own), spans)
+
+
+class _Stages(threading.local):
+    @cached_property
+    def own(self) -> Bytes:
+        """This thread's stage."""
+        return aligned_empty((1, STAGE_BYTES), np.dtype(np.uint8))[0]
+
+
+_stages = _Stages()
 
 
 @inline
@@ -96,30 +123,41 @@ def _over_grid(copy_tile: Callable[..., None]) -> TileKernel:
 
 
 @cache
-def item_kernel(width: int, exact: bool) -> TileKernel:
-    """Move items one at a time, at any strides.
+def item_kernel(width: int, exact: bool, adjacent: bool) -> TileKernel:
+    """Move items one at a time, at any strides. ``adjacent`` promises that columns are so in the target.
 
     An item of ``size`` bytes is one move of ``width`` if ``exact``, else two that overlap, or whole lines.
     """
 
     @inline
+    def move(source: Bytes, read: int, target: Bytes, write: int, tile: Tile, column: int, size: int) -> None:
+        read += tile[2][column]
+        write += column * (width if exact else size) if adjacent else tile[3][column]
+        if exact:
+            move_bytes(source, read, target, write, width)
+        elif width == LINE_BYTES:
+            _move_run(source, read, target, write, size)
+        else:
+            move_bytes(source, read, target, write, width)
+            move_bytes(source, read + size - width, target, write + size - width, width)
+
+    @inline
     def copy_tile(
         source: Bytes, target: Bytes, corner: Corner, following: Corner, tile: Tile, size: int, _: Any
     ) -> None:
-        row_reads, row_writes, column_reads, column_writes, _rows, lines_read, lines_written = tile
+        row_reads, row_writes, column_reads, _writes, _rows, lines_read, lines_written = tile
         reads, writes = _share(lines_read, row_reads.size), _share(lines_written, row_reads.size)
+        unrolled = column_reads.size & -4 if exact else 0
         for row in range(row_reads.size):
             _fetch(source, following[0], lines_read, row, reads)
             _fetch(target, following[1], lines_written, row, writes)
-            row_read, row_write = corner[0] + row_reads[row], corner[1] + row_writes[row]
-            for column in range(column_reads.size):
-                read, write = row_read + column_reads[column], row_write + column_writes[column]
-                if width == LINE_BYTES:
-                    _move_run(source, read, target, write, size)
-                else:
-                    move_bytes(source, read, target, write, width)
-                    if not exact:
-                        move_bytes(source, read + size - width, target, write + size - width, width)
+            read, write = corner[0] + row_reads[row], corner[1] + row_writes[row]
+            if exact:
+                for group in range(unrolled >> 2):
+                    for step in range(4):
+                        move(source, read, target, write, tile, 4 * group + step, size)
+            for column in range(unrolled, column_reads.size):
+                move(source, read, target, write, tile, column, size)
 
     return _over_grid(copy_tile)
 
@@ -132,7 +170,8 @@ def transpose_kernel(item: int, lanes: int) -> TileKernel:
     fill one.
     """
     side = LANE_BYTES // item
-    height, breadth = side * lanes, LINE_BYTES // item
+    height = side * lanes
+    breadth = LINE_BYTES // item * (1 if lanes > 1 else NARROW_BAND_LINES)
 
     @inline
     def copy_tile(
@@ -142,20 +181,26 @@ def transpose_kernel(item: int, lanes: int) -> TileKernel:
         rows, columns = row_writes.size, column_reads.size
         staged = stage_rows.size > 0
         into, origin, writes = (stage, 0, stage_rows) if staged else (target, corner[1], row_writes)
-        steps = ((rows + height - 1) // height) * ((columns + side - 1) // side)
+        steps = (
+            ((rows + height - 1) // height) * ((columns + breadth - 1) // breadth) if lines_read.size else 1
+        )
         read_share, write_share = _share(lines_read, steps), _share(lines_written, steps)
         step = 0
         for band in range(0, columns, breadth):
+            end = min(band + breadth, columns)
             for top in range(0, rows, height):
-                row = min(top, rows - height)
-                read = corner[0] + row * item
-                for left in range(band, min(band + breadth, columns), side):
+                if read_share:
                     _fetch(source, following[0], lines_read, step, read_share)
                     _fetch(target, following[1], lines_written, step, write_share)
                     step += 1
+                row = min(top, rows - height)
+                read = corner[0] + row * item
+                left = band
+                while left < end:
                     column = min(left, columns - side)
                     write = origin + column * item
                     transpose_block(source, read, column_reads, column, into, write, writes, row, item, lanes)
+                    left += side
         for row in range(stage_rows.size):
             _move_run(stage, stage_rows[row], target, corner[1] + row_writes[row], columns * item)
 
