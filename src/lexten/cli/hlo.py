@@ -1,7 +1,7 @@
 """``lexten hlo``: the buffers, padding and data movement of an HLO text dump."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,7 +33,11 @@ def hlo(
     with caret_kept():
         report = analyze_hlo(parse_hlo(text))
     if as_json:
-        lists = {"buffers": report.buffers, "padding": report.padding, "moves": report.moves}
+        lists: dict[str, list[Any]] = {
+            "buffers": report.buffers,
+            "padding": report.padding,
+            "moves": report.moves,
+        }
         counts = {"counts": {name: len(rows) for name, rows in lists.items()}}
         shown = {name: [row._asdict() for row in rows[: top or None]] for name, rows in lists.items()}
         print_json(report._asdict() | counts | shown)

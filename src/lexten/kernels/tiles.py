@@ -50,16 +50,16 @@ class TileKernel(Kernel):
 
     def over_or(self, spans: Sequence[Span], arguments: Arguments, stand_in: Callable[[], object]) -> None:
         """As `over`, but call ``stand_in`` instead while that has cost less than compiling would."""
-        if self._ready is None or jit_mode() == "never":
-            first = (*spans[0], *arguments, _stages.own)
-            self._ready = self._choose(first)
-        if (compiled := self._ready) is None:
+        compiled, first = self._ready, (*spans[0], *arguments, _stages.own)
+        if compiled is None or jit_mode() == "never":
+            compiled = self._ready = self._choose(first)
+        if compiled is None:
             started = time.perf_counter()
             stand_in()
             seconds, types = time.perf_counter() - started, _types_of(first)
             self._uncompiled_seconds[types] = self._uncompiled_seconds.get(types, 0) + seconds
         elif len(spans) == 1:
-            compiled(*spans[0], *arguments, _stages.own)
+            compiled(*first)
         else:
             parallel_map(lambda start, stop: compiled(start, stop, *arguments, _stages.own), spans)
 

@@ -8,10 +8,10 @@ from lexten.shapes.parser import ShapeParser, ShapeSyntaxError
 from lexten.shapes.shape import Shape
 
 _NAME = r"%?([A-Za-z_][\w.\-]*+)"
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
 _STRINGS_AND_COMMENTS = re.compile(rf"{_STRING}|/\*.*?(?:\*/|$)|//.*")
 _MODULE = re.compile(r"\s*HloModule\s+%?([^\s,]+)")
-_COMPUTATION = re.compile(rf"\s*(ENTRY\s+)?{_NAME}\s*+(?:\(.*\)\s*->.*)?\{{\s*$")
+_COMPUTATION = re.compile(rf"\s*(ENTRY\s+)?{_NAME}\s*+(?:\(.*)?\{{\s*+$")
 _INSTRUCTION = re.compile(rf"\s*(?:ROOT\s+)?{_NAME}\s*=\s*")
 _OPCODE = re.compile(r"([a-z][\w\-]*)\s*\(")
 _OPERAND = re.compile(rf"(?<![\w.\-]){_NAME}\s*$")
