@@ -171,3 +171,12 @@ def test_rows_under_every_stored_order():
 def test_a_value_is_contained_if_any_cell_holds_it():
     x = lx.SparseTensor([[1], [2]], [5], (10**12, 10**12))
     assert (5 in x, 0 in x, 4 in x) == (True, True, False)
+
+
+def test_nonzero_follows_assignment_and_skips_stored_zeros():
+    x = lx.SparseTensor([[0, 1], [2, 0]], [3, 4], (2, 3))
+    assert np.array(x.nonzero()).tolist() == [[0, 1], [2, 0]]
+    assert np.array(x.T.nonzero()).tolist() == [[0, 2], [1, 0]]
+    x[0, 2] = 0
+    assert np.array(x.nonzero()).tolist() == [[1], [0]]
+    assert lx.argwhere(lx.SparseTensor([[0, 1]], [0, 4], (2,))).tolist() == [[1]]

@@ -16,6 +16,7 @@ Ints = NDArray[np.int64]
 
 SLOTS_PER_POSITION = 16  # A hashed table this sparse turns away most of the entries that no position names.
 MAX_HASH_BITS = 20
+MIN_ENTRIES_TO_HASH = 2048  # benchmarks/rearranging.py
 _HASH_FACTORS = tuple(
     [pow(0x9E3779B97F4A7C15, dim + 1, 2**64) for dim in range(MAX_RANK)]
 )  # 2**64 / golden ratio.
@@ -32,7 +33,7 @@ def gather(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints]) -> 
     dim, column, count = dims[0], columns[0], len(columns[0])
     bits = max(SLOTS_PER_POSITION * count, entries.nnz // 16).bit_length()
     if len(dims) > 1 or entries.shape[dim] >> bits:
-        if count < entries.nnz:
+        if entries.nnz > max(count, MIN_ENTRIES_TO_HASH):
             entries = _drop_by_hash(entries, dims, columns, bits)
         return _search_positions(entries, dims, columns)
     numbers = np.full(entries.shape[dim], -1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, compress, key_layout, pack, prune, reorder, row_major, unpack, values_at
+from lexten.entries import Entries, compress, key_layout, pack, prune, reorder, row_major, values_at
 from lexten.entries.merge import overlay
 from lexten.entries.values import as_fill
 from lexten.memory import require_memory
@@ -79,15 +79,14 @@ def _take_by_entries(entries: Entries, indices: Entries, axis: int, shape: tuple
     return prune(picked)
 
 
-def nonzero(entries: Entries) -> Ints:
-    """The coordinates of the cells that are not zero, in row-major order."""
+def nonzero(entries: Entries) -> Entries:
+    """An entry for each cell that is not zero and for no other, in row-major order."""
     if entries.fill:
         way_out = f"the fill value {entries.fill} is not zero, so every cell that holds it counts"
         entries = refill(entries, as_fill(0, entries.dtype), way_out)
-    if np.count_nonzero(entries.values) < len(entries.values):
+    if entries.cached("stores a zero", lambda: not entries.values.all()):
         entries = compress(entries, entries.values.astype(bool))
-    entries = row_major(entries)
-    return unpack(entries.keys, entries.layout)
+    return row_major(entries)
 
 
 def pad_from_within(entries: Entries, widths: Sequence[Sequence[int]], mode: str) -> Entries:

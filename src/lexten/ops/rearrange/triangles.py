@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lexten.entries import Entries, KeyLayout, compress, from_keys, key_layout, pack, repack
+from lexten.entries import Entries, KeyLayout, compress, from_keys, key_layout, pack, repack, take
 from lexten.entries.merge import overlay
 from lexten.entries.values import as_fill
 from lexten.ops.rearrange.broadcast import broadcast_to
@@ -20,7 +20,7 @@ def diagonal(entries: Entries, offset: int, rows: int, columns: int) -> Entries:
     """The cells whose coordinate in ``columns`` is ``offset`` past that in ``rows``, as a new last dimension."""
     offset = min(max(offset, -entries.shape[rows]), entries.shape[columns])
     on_diagonal, new, sources = _plan_diagonal(entries.layout, offset, rows, columns)
-    kept = compress(entries, on_diagonal.marks(entries.keys))
+    kept = take(entries, on_diagonal.marks(entries.keys).nonzero()[0])
     return Entries(new, repack(kept.keys, kept.layout, new, sources), kept.values, kept.fill)
 
 

@@ -88,13 +88,13 @@ def nonzero(a: Any) -> tuple[NDArray[np.int64], ...]:
 @implements(np.argwhere)
 def argwhere(a: Any) -> NDArray[np.int64]:
     """The positions of the cells that are not zero, one in each row, in row-major order."""
-    return ops.nonzero(as_entries(a)).T
+    return ops.nonzero(as_entries(a)).coords().T
 
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> NDArray[np.int64]:
     """The row-major positions of the cells that are not zero."""
-    return as_tensor(a).ravel().nonzero()[0]
+    return ops.nonzero(as_tensor(a).ravel()._entries).coords()[0]
 
 
 @implements(np.diagonal)

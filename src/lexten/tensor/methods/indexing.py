@@ -78,8 +78,12 @@ class IndexingMethods(TensorBase):
         return bool(equal.any())
 
     def nonzero(self) -> tuple[NDArray[np.int64], ...]:
-        """The coordinates of the cells that are not zero, in row-major order: an array for each dimension."""
-        coords = ops.nonzero(self._entries)
+        """The coordinates of the cells that are not zero, in row-major order: an array for each dimension.
+
+        They are read-only, since they are the rows of ``coords`` unless a zero is stored.
+        """
+        stored: Any = self._wrap(ops.nonzero(self._entries))
+        coords = stored.coords
         if not len(coords):
             raise ValueError("nonzero is not defined for a 0-d tensor; use atleast_1d first")
         return tuple([coords[dim] for dim in range(len(coords))])
@@ -108,7 +112,7 @@ class IndexingMethods(TensorBase):
             raise ValueError(
                 f"compress: the condition must have one dimension, not shape {np.shape(condition)}"
             )
-        positions = ops.nonzero(operand)[0] if isinstance(operand, Entries) else np.flatnonzero(operand)
+        positions = ops.nonzero(operand).keys[0] if isinstance(operand, Entries) else np.flatnonzero(operand)
         return self.take(positions, axis, out)
 
     def _flat(self) -> "IndexingMethods":
