@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
+import lexten.ops.index.gather as gather
 from lexten.tensor import base
 from tests.oracle import assert_same, assert_valid, cells_of
 
@@ -154,3 +155,19 @@ def test_threads_may_write_different_cells(monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write_row, range(4)))
     assert_same(x, np.repeat(np.arange(1.0, 5.0)[:, None], 300, 1))
+
+
+@pytest.mark.parametrize("shape", [(9, 40, 50), (9, 2**62, 2**40)])
+def test_few_positions_among_many_entries(shape):
+    rng = np.random.default_rng(5)
+    coords = rng.integers(0, 9, (3, 9000)) * (np.array(shape)[:, None] // 9) + rng.integers(0, 4, 9000) * [
+        [0],
+        [1],
+        [1],
+    ]
+    x = lx.SparseTensor(coords, rng.random(9000), shape)
+    assert x.nnz > gather.MIN_ENTRIES_TO_HASH
+    cells, (_, js, ks) = cells_of(x).items(), coords[:, [0, 1, 1, 2]].tolist()
+    pairs = list(enumerate(zip(js, ks, strict=True)))
+    check_cells(x[:, js, ks], {(i, n): v for (i, j, k), v in cells for n, pair in pairs if pair == (j, k)})
+    check_cells(x[:, js], {(i, n, k): v for (i, j, k), v in cells for n, pair in pairs if pair[0] == j})

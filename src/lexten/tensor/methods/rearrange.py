@@ -13,7 +13,7 @@ from lexten.tensor.base import TensorBase
 
 
 class RearrangeMethods(TensorBase):
-    def transpose(self, axes: Any = None, *more: int) -> Self:
+    def transpose(self, axes: Any = None, *more: int, copy: bool = False) -> Self:
         """Permute the dimensions, reversing them by default. No entry moves: only ``order`` changes."""
         if axes is None:
             return self._wrap(self._entries.transposed(range(self.ndim)[::-1]))
