@@ -67,7 +67,7 @@ class Flights:
     @cached_property
     def X(self):
         """The counts as floats, without labels."""
-        return self.N.data.astype(float)
+        return finished(self.N).data.astype(float)
 
     @cached_property
     def factors(self):
@@ -163,7 +163,7 @@ STEPS = {
         "median": lambda f: f.D.median("date"),
         "quantile": lambda f: f.D.quantile([0.1, 0.9], "date"),
         "argmax": lambda f: f.N.argmax("dest"),
-        "idxmax": lambda f: f.D.mean([dim for dim in f.dims if dim not in ("date", "dest")]).idxmax("dest"),
+        "idxmax": lambda f: f.D.mean(set(f.dims) - {"date", "dest"}).as_numpy().idxmax("dest"),
         "cumsum": lambda f: f.N.cumsum("carrier"),
         "cumsum with NaN": lambda f: f.D.cumsum("carrier"),
     },
