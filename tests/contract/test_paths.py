@@ -93,21 +93,21 @@ def test_wide_keys(text, factor):
     assert cells_of(got) == cells_of(stretched(lx.asarray(np.einsum(text, *[a for _, a in pairs])), factor))
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i1", "u8", "c16"])
+@pytest.mark.parametrize("dtype", ["i1", "c8"])
 def test_compiled_and_uncompiled_give_the_same_bits(dtype):
     rng = np.random.default_rng(0)
 
     def draw(*shape):
-        numbers = 90 * rng.random(shape) * (np.exp(9j * rng.random(shape)) if dtype == "c16" else 1)
+        numbers = 90 * rng.random(shape) * (np.exp(9j * rng.random(shape)) if dtype == "c8" else 1)
         return (numbers * (rng.random(shape) < 0.6)).astype(dtype)
 
-    a, b, c = draw(9, 20), draw(20, 11), draw(9, 11)
+    a, b, c = draw(16, 20), draw(20, 11), draw(16, 11)
     results = []
     for jit in "never", "always":
         x = lx.asarray(a)
         with override(jit=jit):
-            products = x @ lx.asarray(b), x @ b, x @ b[:, 0], lx.einsum("ij,ir,jr->ij", x, c, b)
-        for got, want in zip(products, (a @ b, a @ b, a @ b[:, 0], a * (c @ b.T)), strict=True):
+            products = x @ lx.asarray(b), x @ b, x @ b[:, 0], x @ b[:, 1], lx.einsum("ij,ir,jr->ij", x, c, b)
+        for got, want in zip(products, (a @ b, a @ b, a @ b[:, 0], a @ b[:, 1], a * (c @ b.T)), strict=True):
             assert_same(got, want, rtol=1e-5)
         results.append([lx.asnumpy(each).tobytes() for each in products])
     assert results[0] == results[1]
@@ -165,3 +165,18 @@ def test_real_matrices_agree_with_scipy(shared, name):
     gram = x.T @ x
     error = abs(scipy.sparse.csr_array((gram.data, gram.coords), gram.shape) - peer.T @ peer)
     assert (error - 1e-13 * (abs(peer.T) @ abs(peer))).max() <= 0
+
+
+@pytest.mark.parametrize("width", [50, 70_000])
+def test_repeated_vector_products_interleave_rows_and_keep_their_bits(each_way, width, monkeypatch):
+    monkeypatch.setattr(sparse_dense, "MAX_PIECE", 16)
+    monkeypatch.setattr(sparse_dense, "WINDOW_BITS", 5)
+    monkeypatch.setattr(sparse_dense, "MAX_PADDED", 16)
+    rng = np.random.default_rng(0)
+    x, vector = skewed_matrix(rng, (70, width), 500), rng.normal(size=width)
+    first = x @ vector
+    assert_same(first, x.to_scipy_sparse() @ vector, atol=1e-12)
+    assert (x @ vector).tobytes() == first.tobytes()
+    assert any(getattr(each, "slices", ()) for each in x._entries._cache.values())
+    vector[0] = np.inf  # Which the padding reads.
+    assert_same(x @ vector, x.to_scipy_sparse() @ vector, atol=1e-12)

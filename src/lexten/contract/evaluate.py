@@ -9,13 +9,15 @@ import numpy as np
 from lexten.contract.expression import Expression
 from lexten.contract.fills import contract_by_algebra, is_filled, is_finite
 from lexten.contract.plan import Groups, Step, shared_labels
-from lexten.contract.steps import planned, run_steps
+from lexten.contract.steps import as_one_pass, planned, run_steps
 from lexten.contract.terms import MIN_DENSE_SHARE, Form, Value, in_form
 from lexten.entries import Entries, prune
+from lexten.kernels.settings import get_num_threads, overrides
 from lexten.ops.rearrange.fills import cast, refill
 
 DType = np.dtype[Any]
 
+MAX_READY_PASSES = 4
 MAX_CELLS_TO_STORE = 1024  # So few fill values are quicker multiplied one by one than by algebra.
 
 
@@ -49,13 +51,41 @@ def evaluate(
     path: Groups | None = None,
 ) -> Value:
     """Contract operands of any types and fill values, whose shapes ``expression`` was made for."""
-    dtype, working = product_types(tuple([each.dtype for each in operands]), asked, casting)
+    dtypes = tuple([each.dtype for each in operands])
+    dense = [each for each in operands if type(each) is not Entries]
+    passes = name = None
+    if len(dense) == len(operands) - 1 and dense and path is None:
+        # An iteration multiplies the same entries again and again, so they keep the last few products ready.
+        at = list(map(type, operands)).index(Entries)
+        entries: Any = operands[at]
+        passes = entries.cached("passes", dict)
+        name = (
+            expression,
+            at,
+            entries.layout,
+            dtypes,
+            form,
+            asked,
+            casting,
+            overrides.get(),
+            get_num_threads(),
+        )
+        if ready := passes.get(name):
+            return ready(*dense)
+    dtype, working = product_types(dtypes, asked, casting)
     if 0 in expression.extents.values():
         return in_form(Entries.full(expression.shape, dtype.type(0)), form)
     if len(operands) == 1:
         return run_steps(expression, [_converted(operands[0], dtype)], form, path)
     operands = [_prepared(each, dtype, working) for each in operands]
-    if any(map(is_filled, operands)) or _needs_counting(expression, operands, path):
+    filled = any(map(is_filled, operands))
+    as_given = not filled and all(each.dtype == working == dtype for each in dense)
+    if passes is not None and as_given and (ready := as_one_pass(expression, operands, form)):
+        if len(passes) >= MAX_READY_PASSES:
+            passes.clear()
+        passes[name] = ready
+        return ready(*dense)
+    if filled or _needs_counting(expression, operands, path):
         result = contract_by_algebra(
             expression, operands, form, whole=dtype.kind == "b" or working.kind in "iu"
         )

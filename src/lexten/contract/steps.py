@@ -1,7 +1,7 @@
 """Running a plan on operands of one type, whose sparse ones have a fill value of zero and store no zero."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from lexten.contract.expression import Expression
 from lexten.contract.factors import mode_product_rows, mttkrp, shared_rank_rows
 from lexten.contract.plan import Groups, Step, plan_steps, shared_labels
-from lexten.contract.sampled import sampled_product
-from lexten.contract.sparse_dense import sparse_times_dense
+from lexten.contract.sampled import SampledProduct
+from lexten.contract.sparse_dense import DenseProduct
 from lexten.contract.sparse_sparse import sparse_times_sparse
 from lexten.contract.terms import Form, Term, Value, from_rows, in_form, require_dense, within, without
 from lexten.entries import Entries, key_layout, pack, prune, reorder
@@ -48,6 +48,21 @@ def run_steps(
     return in_form(summed_to(results.popitem()[1], output).arranged(output), form)
 
 
+def as_one_pass(expression: Expression, operands: Sequence[Value], form: Form) -> Callable[..., Value] | None:
+    """The product as a function of the dense operands, if it is a single pass over the only sparse one."""
+    terms = list(map(Term, operands, expression.inputs))
+    tensor, *others = [term for term in terms if type(term.value) is Entries]
+    factors = [term for term in terms if term is not tensor]
+    if others or not tensor.value.nnz or shared_labels(expression) != expression.inputs:
+        return None
+    if len(factors) == 1:
+        return DenseProduct(tensor, factors[0], expression.output, form)
+    if form is Form.SPARSE and tensor.labels == expression.output:
+        step, *later = planned(expression, operands, None)
+        return SampledProduct(tensor, factors) if step.method == "sampled" and not later else None
+    return None
+
+
 def _run_step(step: Step, taken: list[Term], output: str, form: Form) -> Term:
     first, *others = taken
     others = [summed_to(term, each.labels) for term, each in zip(others, step.operands[1:], strict=True)]
@@ -55,7 +70,9 @@ def _run_step(step: Step, taken: list[Term], output: str, form: Form) -> Term:
         return _pair(summed_to(first, step.operands[0].labels), others[0], output, form)
     first = Term(in_form(first.value, Form.SPARSE), first.labels)  # An earlier step may have found it dense.
     if step.method == "sampled":
-        return summed_to(sampled_product(summed_to(first, step.operands[0].labels), others), output)
+        first = summed_to(first, step.operands[0].labels)
+        sampled = SampledProduct(first, others)(*[each.value for each in others])
+        return summed_to(Term(sampled, first.labels), output)
     return _with_factors(first, others, output, form, step.method == "shared rank")
 
 
@@ -90,7 +107,7 @@ def _pair(a: Term, b: Term, output: str, form: Form) -> Term:
         a, b = b, a
     if type(b.value) is not Entries:
         if a.value.nnz:
-            return sparse_times_dense(a, b, output, form)
+            return Term(DenseProduct(a, b, output, form)(b.value), output)
     elif a.value.nnz and b.value.nnz:
         return (
             _cell_by_cell(a, b, output)

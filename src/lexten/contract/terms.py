@@ -40,6 +40,8 @@ class Form(Enum):
     SMALLER = "whichever takes less room"
     DENSE_UNLESS_LARGE = "dense, unless that is large and mostly empty"
 
+    __hash__ = object.__hash__  # Enum's own runs in Python, and forms are in the keys of hot caches.
+
     def is_dense(self, cells: int, stored: int, itemsize: int) -> bool:
         if self is Form.DENSE or self is Form.SPARSE:
             return self is Form.DENSE
@@ -53,6 +55,14 @@ def within(labels: str, others: str) -> str:
 
 def without(labels: str, others: str) -> str:
     return "".join([label for label in labels if label not in others])
+
+
+def row_major_array(array: Array) -> Array:
+    """A view that strides across its memory, or repeats it, must be copied."""
+    if array.flags.c_contiguous:
+        return array
+    require_memory(array.nbytes, f"a contiguous copy of the operand of shape {array.shape}", "slice it first")
+    return np.ascontiguousarray(array)
 
 
 def require_dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

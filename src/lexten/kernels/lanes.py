@@ -93,3 +93,15 @@ def sum_lanes(a: Lanes) -> Any:
 def exceeds(a: Lanes, bound: Any) -> Lanes:
     """One for each signed integer that is above ``bound``, and zero for the others."""
     return (a > bound).astype(a.dtype)
+
+
+@primitive(_LOWERING)
+def gather(vector: NDArray[Any], positions: Matrix, row: int, width: int) -> Lanes:
+    """``vector[positions[row, :width]]``, for a contiguous vector and positions that are not negative."""
+    return vector[positions[row, :width]]
+
+
+@primitive(_LOWERING)
+def scatter(vector: NDArray[Any], positions: Matrix, row: int, lanes: Lanes) -> None:
+    """The reverse of ``gather``."""
+    vector[positions[row, : len(lanes)]] = lanes

@@ -136,6 +136,46 @@ def _exceeds(typing_context: Any, a: Any, bound: Any) -> Any:
     return a(a, a.dtype), emit
 
 
+def _part_addresses(context: Any, builder: Any, signature: Any, arguments: Any, lanes: _Lanes) -> list[Any]:
+    """Where each part of each lane lies in a vector. On many processors a gather instruction is slower than this."""
+    vector, positions = (
+        context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 1)
+    )
+    first = builder.gep(
+        positions.data, [builder.mul(arguments[2], builder.extract_value(positions.shape, 1))]
+    )
+    addresses = []
+    for lane in range(lanes.width):
+        position = builder.zext(builder.load(builder.gep(first, [_INT32(lane)])), ir.IntType(64))
+        item = builder.gep(vector.data, [position])
+        parts = [cgutils.gep_inbounds(builder, item, 0, part) for part in (0, 1) if lanes.is_complex]
+        addresses += parts or [item]
+    return addresses
+
+
+def _gather(typing_context: Any, vector: Any, positions: Any, row: Any, width: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        gathered = ir.Constant(context.get_value_type(lanes), None)
+        for place, address in enumerate(_part_addresses(context, builder, signature, arguments, lanes)):
+            gathered = builder.insert_element(gathered, builder.load(address), _INT32(place))
+        return gathered
+
+    if vector.layout != "C" or not _lanes_of(positions, width):
+        return None
+    lanes = _Lanes(vector.dtype, width.literal_value)
+    return lanes(vector, positions, types.int64, width), emit
+
+
+def _scatter(typing_context: Any, vector: Any, positions: Any, row: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for place, address in enumerate(_part_addresses(context, builder, signature, arguments, lanes)):
+            builder.store(builder.extract_element(arguments[3], _INT32(place)), address)
+        return context.get_dummy_value()
+
+    fits = vector.layout == positions.layout == "C" and vector.dtype == lanes.dtype
+    return (types.none(vector, positions, types.int64, lanes), emit) if fits else None
+
+
 zero_lanes = intrinsic(prefer_literal=True)(_zero_lanes)
 load = intrinsic(prefer_literal=True)(_load)
 store = intrinsic(_store)
@@ -144,3 +184,5 @@ times = intrinsic(_times)
 positive_part = intrinsic(_positive_part)
 sum_lanes = intrinsic(_sum_lanes)
 exceeds = intrinsic(_exceeds)
+gather = intrinsic(prefer_literal=True)(_gather)
+scatter = intrinsic(_scatter)

@@ -79,6 +79,24 @@ class Kernel:
             return [self(*spans[0], *arguments)]
         return self.map([(start, stop, *arguments) for start, stop in spans])
 
+    def bind(self, spans: Sequence[Span], *fixed: Any) -> Callable[..., list[Any]]:
+        """Return ``over`` with its leading arguments fixed, which looks its compiled form up once.
+
+        So the caller must keep the types of the other arguments, and the settings, the same in every call.
+        """
+        tasks = [(start, stop, *fixed) for start, stop in spans]
+        compiled: Loop | None = None
+
+        def run(*others: Any) -> list[Any]:
+            nonlocal compiled
+            if not (compiled := compiled or self._choose(tasks[0] + others)):
+                return self._run_uncompiled([task + others for task in tasks])
+            if len(tasks) == 1:
+                return [compiled(*tasks[0], *others)]
+            return parallel_map(compiled, [task + others for task in tasks])
+
+        return run
+
     def _choose(self, arguments: Arguments) -> Loop | None:
         mode = jit_mode()
         if mode == "never":

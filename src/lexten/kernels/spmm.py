@@ -10,13 +10,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from lexten.kernels.keys import Values
-from lexten.kernels.lanes import load, plus, store, times, zero_lanes
+from lexten.kernels.lanes import gather, load, plus, scatter, store, sum_lanes, times, zero_lanes
 from lexten.kernels.primitives import prefetch
 from lexten.kernels.runtime import Kernel, kernel
 
 Indices = NDArray[Any]
 
 ENTRIES_AHEAD = 12  # How early the dense row of an entry is fetched.
+STREAM_AHEAD = 256  # The processor follows a stream by itself, but not early enough.
+SLICE = 8  # Rows that are summed side by side.
 
 
 def _products(
@@ -36,13 +38,58 @@ def multiply_vector(
     vector: Values,
     out: Values,
 ) -> None:
-    """Trusts: no row is empty."""
     for row in range(start, stop):
-        first = offsets[row]
-        total = values[first] * vector[columns[first]]
-        for i in range(first + 1, offsets[row + 1]):
+        total = out.dtype.type(0)
+        for i in range(offsets[row], offsets[row + 1]):
             total += values[i] * vector[columns[i]]
         out[targets[row]] = total
+
+
+@kernel
+def interleave(
+    start: int,
+    stop: int,
+    depths: Indices,
+    rows: Indices,
+    source: tuple[Values, ...],
+    columns: Indices,
+    values: Values,
+) -> None:
+    """Lay each slice's ``rows`` of (offsets, columns, values) side by side, padded with zeros to the longest."""
+    offsets, old_columns, old_values = source
+    for group in range(start, stop):
+        for lane in range(SLICE):
+            at = depths[group]
+            for i in range(offsets[rows[group, lane]], offsets[rows[group, lane] + 1]):
+                columns[at, lane], values[at, lane] = old_columns[i], old_values[i]
+                at += 1
+            for rest in range(at, depths[group + 1]):
+                columns[rest, lane], values[rest, lane] = 0, 0
+
+
+@kernel(work=lambda *arguments: arguments[5].size)
+def multiply_slices(
+    start: int,
+    stop: int,
+    depths: Indices,
+    targets: Indices,
+    columns: Indices,
+    values: Values,
+    vector: Values,
+    out: Values,
+) -> Any:
+    """``multiply_vector`` on interleaved rows. Returns whether the padding surely met only finite numbers."""
+    overall = zero_lanes(values, SLICE)
+    for group in range(start, stop):
+        totals = zero_lanes(values, SLICE)
+        for i in range(depths[group], depths[group + 1]):
+            prefetch(values, i * SLICE + STREAM_AHEAD)
+            prefetch(columns, i * SLICE + STREAM_AHEAD)
+            totals = plus(totals, times(gather(vector, columns, i, SLICE), load(values, i, 0, SLICE)))
+        scatter(out, targets, group, totals)
+        overall = plus(overall, totals)
+    check = sum_lanes(overall)
+    return check == check
 
 
 @cache
