@@ -34,7 +34,9 @@ def as_scipy(result):
         if not result.ndim:
             return np.asarray(coo.todense())
         rows = np.ravel_multi_index(coo.coords[:-1], coo.shape[:-1]) if coo.ndim > 1 else 0 * coo.coords[0]
-        return scipy.sparse.coo_array((coo.data, (rows, coo.coords[-1])), (math.prod(coo.shape[:-1]), coo.shape[-1]))
+        return scipy.sparse.coo_array(
+            (coo.data, (rows, coo.coords[-1])), (math.prod(coo.shape[:-1]), coo.shape[-1])
+        )
     return result
 
 
@@ -52,7 +54,9 @@ def torch_csr(x):
     import torch
 
     matrix = csr(x)
-    return torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, x.shape, check_invariants=False)
+    return torch.sparse_csr_tensor(
+        matrix.indptr, matrix.indices, matrix.data, x.shape, check_invariants=False
+    )
 
 
 def named_matrices():
@@ -112,7 +116,10 @@ def batched():
     table, rng = Table("batched matmul, 32 dense columns", 0.15), np.random.default_rng(0)
     for shape, count in ((4, 50, 50), 1000), ((64, 2000, 2000), 10**6), ((2000, 64, 64), 10**6):
         x, dense = skewed_tensor(shape, count), rng.random((shape[0], shape[2], RANK))
-        theirs = torch.sparse_coo_tensor(x.coords.copy(), x.data.copy(), shape).coalesce(), torch.tensor(dense)
+        theirs = (
+            torch.sparse_coo_tensor(x.coords.copy(), x.data.copy(), shape).coalesce(),
+            torch.tensor(dense),
+        )
         peers = {"PyTorch": lambda theirs=theirs: torch.bmm(*theirs)}
         table.row(f"{shape}, {count:,} entries", lambda x=x, dense=dense: x @ dense, peers, check_close, 1)
 

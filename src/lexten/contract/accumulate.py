@@ -20,7 +20,8 @@ MAX_COLUMN_BITS = WORD_BITS - loops.SHORT_BITS
 ALWAYS_DENSE_WIDTH = 1 << 10  # Sums for this many columns cost nothing to set up,
 MAX_DENSE_WIDTH = 1 << 22  # and for more than this they miss the cache more than a hash table costs.
 MIN_PRODUCTS_PER_THREAD = 1 << 15
-SURVEY_GRAIN = 1 << 12
+MIN_MOVED_PER_THREAD = 1 << 17
+SURVEY_GRAIN = 1 << 11
 SURVEYS_PER_THREAD = 8
 
 
@@ -34,7 +35,7 @@ class Left(NamedTuple):
 
 
 class Right(NamedTuple):
-    """Columns increase along a row, and are below ``width``, which takes at most ``shift`` bits."""
+    """Columns increase along a row. They have the ``column_type`` of ``width``, and take ``shift`` bits in a key."""
 
     starts: Array
     columns: Array
@@ -52,6 +53,10 @@ class _Share(NamedTuple):
     most: int
     fewest: int
     heaviest: int
+
+
+def column_type(width: int) -> np.dtype[Any]:
+    return index_type(width << loops.SHORT_BITS)
 
 
 def multiply_matrices(left: Left, right: Right) -> tuple[Array, Array]:
@@ -81,9 +86,11 @@ def multiply_matrices(left: Left, right: Right) -> tuple[Array, Array]:
 def _survey(
     left: Left, right: Right, grain: int = SURVEY_GRAIN, per_thread: int = SURVEYS_PER_THREAD
 ) -> list[_Share]:
-    parts = run_spans(left.offsets, per_thread, grain)
-    found = loops.survey.over(parts, left.offsets, left.links, right.starts, right.width)
-    return [_Share(*part, *counts) for part, counts in zip(parts, found, strict=True)]
+    table = np.array([(*part, 0, 0, 0, 0) for part in run_spans(left.offsets, per_thread, grain)])
+    threads = len(spans(len(left.links)))
+    parts = [(len(table) * part // threads, len(table) * (part + 1) // threads) for part in range(threads)]
+    loops.survey.over(parts, left.offsets, left.links, right.starts, right.width, table)
+    return list(map(_Share._make, table.tolist()))
 
 
 def _joined(shares: list[_Share]) -> _Share:
@@ -106,7 +113,7 @@ def _counted(left: Left, right: Right, whole: _Share, entry_bytes: int) -> list[
     found: list[int] = []
 
     def count(share: _Share) -> _Share:
-        room = min(share.heaviest, right.width) + 1
+        room = min(share.heaviest, right.width) + loops.MAX_SHORT
         out = np.empty(room, np.int64), np.empty(room, right.values.dtype)
         found.append(cells := loops.multiply_rows(*_arguments(left, right, share), False, out))
         require_sparse(sum(found), entry_bytes)
@@ -118,10 +125,7 @@ def _counted(left: Left, right: Right, whole: _Share, entry_bytes: int) -> list[
 def _arguments(left: Left, right: Right, share: _Share) -> tuple[Any, ...]:
     """What ``multiply_rows`` needs for one share, with scratch space of its own."""
     width, dtype = right.width, right.values.dtype
-    short = (
-        np.empty((3, loops.MAX_SHORT), index_type(width << loops.SHORT_BITS)),
-        np.empty(loops.MAX_SHORT, dtype),
-    )
+    short = loops.short_space(right.columns, right.values)
     marks = table = None
     if width <= ALWAYS_DENSE_WIDTH or width <= min(MAX_DENSE_WIDTH, 4 * share.products):
         sums = np.zeros(width, dtype)
@@ -130,12 +134,13 @@ def _arguments(left: Left, right: Right, share: _Share) -> tuple[Any, ...]:
         most = min(share.heaviest, width, len(right.columns)) if share.heaviest > loops.MAX_SHORT else 0
         sums = np.zeros(2 << most.bit_length(), dtype)
         table = np.zeros(len(sums), np.int64), np.empty(2 * most + 1, np.int64)
-    return (*share[:3], left[:3], right[:3], left.bases, right.shift, width, short, sums, marks, table)
+    matrix = right.starts, right.columns[None], right.values[None]
+    return (*share[:3], left[:3], matrix, left.bases, right.shift, width, short, sums, marks, table)
 
 
 def _fill(left: Left, right: Right, shares: list[_Share]) -> tuple[Array, Array]:
     """Give each share room for the most cells that it can have, and close the gaps afterwards."""
-    starts = list(accumulate([share.most + 1 for share in shares], initial=0))
+    starts = list(accumulate([share.most + loops.MAX_SHORT for share in shares], initial=0))
     keys, values = np.empty(starts[-1], np.int64), np.empty(starts[-1], right.values.dtype)
     counts = loops.multiply_rows.map(
         [
@@ -144,18 +149,20 @@ def _fill(left: Left, right: Right, shares: list[_Share]) -> tuple[Array, Array]
         ]
     )
     total = sum(counts)
-    pieces = [slice(start, start + count) for start, count in zip(starts, counts, strict=False)]
 
-    def close_gaps(array: Array) -> Array:
-        if 4 * total < 3 * len(array):  # A view would keep all the room alive.
-            return np.concatenate([array[piece] for piece in pieces])
-        for piece, at in zip(pieces[1:], accumulate(counts), strict=False):
-            array[at : at + piece.stop - piece.start] = array[piece]
-        return array[:total]
+    def close_gaps(array: Array) -> None:
+        for start, count, at in zip(starts[1:], counts[1:], accumulate(counts), strict=False):
+            array[at : at + count] = array[start : start + count]
 
-    if total < 1 << 17:
-        return close_gaps(keys), close_gaps(values)
-    keys, values = parallel_map(close_gaps, [(keys,), (values,)])
+    if len(shares) > 1:
+        if total < MIN_MOVED_PER_THREAD:
+            close_gaps(keys)
+            close_gaps(values)
+        else:
+            parallel_map(close_gaps, [(keys,), (values,)])
+    # This hands the spare room back without a copy. No view of either array is in use.
+    keys.resize(total, refcheck=False)
+    values.resize(total, refcheck=False)
     return keys, values
 
 

@@ -54,10 +54,10 @@ def key_count(layout: KeyLayout) -> int:
     return math.prod([field.mask + 1 for field in layout.fields[1:]]) * math.prod(layout.shape[:1])
 
 
-def narrow_keys(keys: Keys, old: KeyLayout, dims: Dims) -> tuple[Array, ...]:
-    """The keys of just these dimensions, in 32 bits if they fit."""
+def narrow_keys(keys: Keys, old: KeyLayout, dims: Dims, dtype: Any = None) -> tuple[Array, ...]:
+    """The keys of just these dimensions, by default in 32 bits if they fit."""
     layout = key_layout(tuple([old.shape[dim] for dim in dims]))
-    kind = index_type(key_count(layout))
+    kind = dtype or index_type(key_count(layout))
     if len(dims) == 1:
         return (unpack(keys, old, dims, kind)[0],)
     return tuple([word.astype(kind, copy=False) for word in repack(keys, old, layout, dims)])

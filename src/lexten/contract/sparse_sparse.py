@@ -6,13 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lexten.contract.accumulate import MAX_COLUMN_BITS, MAX_DENSE_WIDTH, Left, Right, multiply_matrices
+from lexten.contract.accumulate import (
+    MAX_COLUMN_BITS,
+    MAX_DENSE_WIDTH,
+    Left,
+    Right,
+    column_type,
+    multiply_matrices,
+)
 from lexten.contract.compressed import Compressed, Dims, compressed, key_count, layout_of, narrow_keys
 from lexten.contract.terms import Array, Term, require_sparse, side_by_side
 from lexten.entries import Entries, KeyLayout, Keys, argsort_keys, key_layout, run_offsets
 from lexten.entries.layout import WORD_BITS
 from lexten.entries.search import find
-from lexten.kernels import index_type
 
 MIN_TABLE = 1 << 12  # Rows are looked up in a table this long, or
 TABLE_PER_ENTRY = 4  # this many times the entries. Beyond that they are searched for.
@@ -32,8 +38,9 @@ class RightRows(Compressed):
     def __init__(self, entries: Entries, shared: Dims, free: Dims) -> None:
         super().__init__(entries, shared)
         self.column_layout = layout_of(entries, free)
-        self.columns = narrow_keys(entries.keys, entries.layout, free)
         self.width = key_count(self.column_layout)
+        self.columns = narrow_keys(entries.keys, entries.layout, free, column_type(self.width))
+        self.shift = sum([field.mask.bit_length() for field in self.column_layout.fields])
         count = key_count(self.row_layout)
         self.direct = count <= max(MIN_TABLE, TABLE_PER_ENTRY * entries.nnz)
         if self.direct:
@@ -56,7 +63,7 @@ class RightRows(Compressed):
         """Each entry's rank among the distinct columns, and then the keys of those."""
         keys, sequence = argsort_keys(tuple([word.astype(np.int64) for word in self.columns]))
         offsets = run_offsets(keys)
-        ranks = np.empty(len(sequence), index_type(len(offsets)))
+        ranks = np.empty(len(sequence), column_type(len(offsets) - 1))
         ranks[sequence] = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
         return ranks, *[word.take(offsets[:-1]) for word in keys]
 
@@ -103,18 +110,14 @@ def sparse_times_sparse(a: Term, b: Term, output: str) -> Term:
             one, other, at = other, one, swapped
     left = compressed(LeftRows, one, at.rows, at.rows, at.links)
     right = compressed(RightRows, other, at.shared + at.free, at.shared, at.free)
-    links, bits = right.rows_for(left.links), (right.width - 1).bit_length()
-    if at.layout.words == 1 and bits <= MAX_COLUMN_BITS:
+    links = right.rows_for(left.links)
+    if at.layout.words == 1 and right.shift <= MAX_COLUMN_BITS:
         keys, values = multiply_matrices(
             Left(left.offsets, links, left.values, left.heads[0]),
-            Right(right.starts, right.columns[0], right.values, right.width, _key_bits(right.column_layout)),
+            Right(right.starts, right.columns[0], right.values, right.width, right.shift),
         )
         return Term(Entries(at.layout, (keys,), values, one.fill), at.labels)
     return Term(Entries(at.layout, *_multiply_wide(left, links, right), one.fill), at.labels)
-
-
-def _key_bits(layout: KeyLayout) -> int:
-    return sum([field.mask.bit_length() for field in layout.fields])
 
 
 def _multiply_wide(left: LeftRows, links: Array, right: RightRows) -> tuple[Keys, Array]:
