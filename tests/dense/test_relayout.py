@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
-from lexten.dense import copying
+from lexten.dense import copying, recycling
 from lexten.dense.plan import plan_copy
 from lexten.kernels import override, tiles
 
@@ -146,6 +146,19 @@ def test_bad_arguments(arguments, error, message):
 def test_a_result_too_large_for_memory_is_refused():
     with pytest.raises(MemoryError, match="relayout needs"):
         lx.relayout(np.broadcast_to(0.0, (2**24, 2**24)))
+
+
+def test_a_large_result_is_reused_only_once_no_view_of_it_lives(monkeypatch):
+    monkeypatch.setattr(recycling, "MIN_RECYCLED_BYTES", 1)
+    ones, twos = np.full((600, 500), 1, np.float32).T, np.full((600, 500), 2, np.float32).T
+    row = memoryview(lx.relayout(ones)[3])
+    second = lx.relayout(twos)
+    assert np.all(np.asarray(row) == 1) and np.all(second == 2)
+    address = second.ctypes.data
+    del second
+    third = lx.relayout(ones)
+    assert np.all(third == 1)
+    assert third.ctypes.data == address or sys.platform != "linux"
 
 
 def test_a_small_script_loads_neither_numba_nor_ml_dtypes():

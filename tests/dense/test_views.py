@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+import lexten as lx
 from lexten import dense
 from lexten.shapes import Shape
 
@@ -105,6 +106,7 @@ def test_bit_casts_read_the_same_bytes():
         (lambda a: dense.reinterpret_last_dimension(a, np.int64, 0), ValueError, "one less"),
         (lambda a: dense.matrix(a[1:], F32, aligned=True), ValueError, "60 bytes past"),
         (lambda a: dense.matrix(a.tolist(), F32), TypeError, "no memory to view"),
+        (lambda a: dense.matrix(lx.asarray(a), F32), BufferError, "todense"),
         (lambda a: dense.matrix(np.ma.array(a), F32), TypeError, "mask"),
         (lambda a: dense.slice_rows(a, 2, 5), IndexError, "not within"),
         (lambda a: dense.sub_slice(a, -1), IndexError, "out of bounds"),

@@ -31,7 +31,7 @@ def as_array(source: Any, caller: str) -> Array:
         return np.broadcast_to(source, ())  # Read-only, as a write could not reach the scalar.
     try:
         return np.asarray(memoryview(source))
-    except (TypeError, BufferError):
+    except (TypeError, ValueError, BufferError):
         if not hasattr(source, "__dlpack__"):
             raise TypeError(
                 f"{caller}: a {type(source).__name__} has no memory to view; pass a NumPy array, or an object "
@@ -49,7 +49,12 @@ def _from_dlpack(source: Any) -> Array:
         if name.startswith(("bfloat", "float8")):  # NumPy's DLPack does not know these.
             words = source.view(getattr(torch, f"int{8 * source.element_size()}"))
             return np.from_dlpack(words).view(ElementType.of(f"'{name}'").dtype)
-    return np.from_dlpack(source)
+    try:
+        return np.from_dlpack(source, copy=False)
+    except TypeError:  # Before DLPack 1.0 there was no such argument, and no producer copied.
+        return np.from_dlpack(source)
+    except RuntimeError:  # JAX hands over such types through NumPy's own protocol.
+        return np.asarray(source, copy=False)
 
 
 def aligned_bytes(count: int) -> NDArray[np.uint8]:
