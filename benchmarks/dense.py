@@ -1,6 +1,7 @@
 """``python -m benchmarks.dense [PART ...]``: dense relayout and packing. Parts: table random special pack.
 
-Every entrant allocates its result. ``numpy`` among the arguments leaves out PyTorch and XLA.
+Every entrant allocates its result; lexten's allocator reuses the last large block that was freed.
+``numpy`` among the arguments leaves out PyTorch and XLA.
 """
 
 import math

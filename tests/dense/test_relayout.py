@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
-from lexten.dense import copying, recycling
+from lexten.dense import copying, plan, recycling
 from lexten.dense.plan import plan_copy
 from lexten.kernels import override, tiles
 
@@ -62,6 +62,21 @@ def test_compiled_copies_agree_with_numpy(always_planned, dtype):
     for threads in (1, 7):
         with override(jit="always", threads=threads, grain=1):
             check_random_copies(np.random.default_rng(threads), dtype, 60)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u4"])
+def test_streamed_rows_may_start_anywhere_in_a_cache_line(monkeypatch, request, dtype):
+    monkeypatch.setattr(plan, "STREAMED_BYTES", 0)
+    plan_copy.cache_clear()
+    request.addfinalizer(plan_copy.cache_clear)
+    rng = np.random.default_rng(0)
+    a = random_array(rng, (777, 301), dtype).T
+    got = random_array(rng, (301, 779), dtype)
+    want = got.copy()
+    want[:, 1:-1] = a
+    with override(jit="always", threads=3, grain=1):
+        lx.relayout(a, out=got[:, 1:-1])
+    assert np.array_equal(got, want)
 
 
 def test_uncompiled_loops_agree_with_numpy_for_every_item_size(always_planned, monkeypatch):

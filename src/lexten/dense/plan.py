@@ -15,7 +15,7 @@ CACHE_WAY_BYTES = 4096  # Addresses this far apart compete for one set of the ne
 MAX_LINES_IN_SET = 4
 
 # The rest are from benchmarks/dense.py. A run is what a tile has in one piece of memory.
-READ_RUN_BYTES = 256
+READ_RUN_BYTES = 512
 WRITE_RUN_BYTES = 512
 MAX_RUN_ITEMS = 256
 MIN_STAGED_RUN_BYTES = 128
@@ -26,6 +26,7 @@ SINGLY_MAX_RUN_ITEMS = 64
 SINGLY_MIN_COLUMNS = 32
 SINGLY_COST_BYTES = 4  # An item moved singly takes at least as long as a plain copy of this much.
 CACHED_BYTES = 1 << 21  # Up to here, fetching ahead costs more than it saves.
+STREAMED_BYTES = 1 << 25  # A result this large does not stay in the cache.
 NUMPY_RUN_BYTES = 1024
 NUMPY_RUN_ITEMS = 128
 NUMPY_WIDE_ITEMS = 1 << 18
@@ -148,10 +149,13 @@ def _plan_transpose(axes: list[Axis], by_read: list[Axis], item: int) -> Plan | 
     lanes = LINE_BYTES // LANE_BYTES if _size(rows) * item >= LINE_BYTES else 1
     # The rows of one block are written a lane at a time, so their lines must all stay in the nearest cache.
     cache_sets = _writes(rows)[: LINE_BYTES // item] % CACHE_WAY_BYTES // LINE_BYTES
-    staged = (
-        _size(columns) * item >= MIN_STAGED_RUN_BYTES and np.bincount(cache_sets).max() > MAX_LINES_IN_SET
-    )
-    return _plan(transpose_kernel(item, lanes), axes, rows, columns, item, staged=staged)
+    collide = np.bincount(cache_sets).max() > MAX_LINES_IN_SET
+    long_runs = _size(columns) * item >= MIN_STAGED_RUN_BYTES
+    streamed = long_runs and math.prod(axis.extent for axis in axes) * item >= STREAMED_BYTES
+    kernel = transpose_kernel(item, lanes, streamed)
+    plan = _plan(kernel, axes, rows, columns, item, staged=streamed or (long_runs and collide))
+    # Streamed lines are never read, so they are not fetched ahead.
+    return plan._replace(tile=(*plan.tile[:-1], _NONE)) if streamed else plan
 
 
 def _plan_items(axes: list[Axis], by_read: list[Axis], item: int) -> Plan:

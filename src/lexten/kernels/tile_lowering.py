@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-_LANE_BYTES = 16
+_LANE_BYTES, _LINE_BYTES = 16, 64
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -38,9 +38,9 @@ class _Emitter:
         pointer = self._builder.bitcast(self._pointer(array, position), vector.as_pointer())
         return self._builder.load(pointer, align=1)
 
-    def store(self, array: int, position: Any, vector: Any) -> None:
+    def store(self, array: int, position: Any, vector: Any) -> Any:
         pointer = self._builder.bitcast(self._pointer(array, position), vector.type.as_pointer())
-        self._builder.store(vector, pointer, align=1)
+        return self._builder.store(vector, pointer, align=1)
 
     def shuffle(self, a: Any, b: Any, picks: Iterable[int]) -> Any:
         mask = [_INT32(pick) for pick in picks]
@@ -71,6 +71,25 @@ def _move_bytes(typing_context: Any, source: Any, read: Any, target: Any, write:
 
     signature = _signature(source, read, target, write, width, constants=1)
     return signature and (signature, emit)
+
+
+def _stream_line(typing_context: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = _Emitter(context, builder, signature, arguments, 8)
+        store = vectors.store(2, arguments[3], vectors.load(0, arguments[1], _LINE_BYTES // 8))
+        store.align = _LINE_BYTES
+        store.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
+        return context.get_dummy_value()
+
+    return types.none(source, types.int64, target, types.int64), emit
+
+
+def _finish_streaming(typing_context: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.none(), emit
 
 
 def _transpose_block(
@@ -131,6 +150,8 @@ def _deinterleave(
 
 
 move_bytes = intrinsic(_move_bytes)
+stream_line = intrinsic(_stream_line)
+finish_streaming = intrinsic(_finish_streaming)
 transpose_block = intrinsic(_transpose_block)
 interleave = intrinsic(_interleave)
 deinterleave = intrinsic(_deinterleave)

@@ -6,6 +6,7 @@ Positions count bytes. ``item``, ``width``, ``lanes`` and ``ways`` must be const
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.kernels.lanes import LINE_BYTES
 from lexten.kernels.markers import primitive
 
 Bytes = NDArray[np.uint8]
@@ -21,6 +22,17 @@ _LOWERING = "lexten.kernels.tile_lowering"
 def move_bytes(source: Bytes, read: int, target: Bytes, write: int, width: int) -> None:
     """Copy ``width`` bytes."""
     target[write : write + width] = source[read : read + width]
+
+
+@primitive(_LOWERING)
+def stream_line(source: Bytes, read: int, target: Bytes, write: int) -> None:
+    """Write one whole, aligned cache line without first reading it. Call `finish_streaming` after the last."""
+    target[write : write + LINE_BYTES] = source[read : read + LINE_BYTES]
+
+
+@primitive(_LOWERING)
+def finish_streaming() -> None:
+    """Make streamed lines visible to other threads."""
 
 
 @primitive(_LOWERING)

@@ -26,8 +26,10 @@ from lexten.kernels.tile_ops import (
     Bytes,
     Offsets,
     deinterleave,
+    finish_streaming,
     interleave,
     move_bytes,
+    stream_line,
     transpose_block,
 )
 
@@ -109,7 +111,32 @@ def _move_run(source: Bytes, read: int, target: Bytes, write: int, size: int) ->
     move_bytes(source, read + size - LINE_BYTES, target, write + size - LINE_BYTES, LINE_BYTES)
 
 
-def _over_grid(copy_tile: Callable[..., None]) -> TileKernel:
+@inline
+def _move_part(source: Bytes, read: int, target: Bytes, write: int, size: int) -> None:
+    """Less than a line, with no write outside it."""
+    if size >= 16:
+        for done in (0, min(16, size - 16), min(32, size - 16), size - 16):
+            move_bytes(source, read + done, target, write + done, 16)
+    elif size >= 4:
+        for done in (0, min(4, size - 4), min(8, size - 4), size - 4):
+            move_bytes(source, read + done, target, write + done, 4)
+    elif size:
+        for done in (0, size >> 1, size - 1):
+            move_bytes(source, read + done, target, write + done, 1)
+
+
+@inline
+def _stream_run(source: Bytes, read: int, target: Bytes, write: int, size: int) -> None:
+    """As `_move_run`, but whole lines go straight to memory, which spares reading them first."""
+    done = -(np.int64(target.ctypes.data) + write) & (LINE_BYTES - 1)
+    _move_part(source, read, target, write, done)
+    while done <= size - LINE_BYTES:
+        stream_line(source, read + done, target, write + done)
+        done += LINE_BYTES
+    _move_part(source, read + done, target, write + done, size - done)
+
+
+def _over_grid(copy_tile: Callable[..., None], streaming: bool = False) -> TileKernel:
     def copy_tiles(
         start: int, stop: int, source: Bytes, target: Bytes, first: Corner,
         grid: Offsets, tile: Tile, size: int, stage: Bytes,
@@ -118,6 +145,8 @@ def _over_grid(copy_tile: Callable[..., None]) -> TileKernel:
         for number in range(start, stop):
             corner, following = following, _corner(number + 1, grid, first)
             copy_tile(source, target, corner, following, tile, size, stage)
+        if streaming:
+            finish_streaming()
 
     return TileKernel(copy_tiles, lambda start, stop, source, target, *_: target.size // BYTES_PER_STEP)
 
@@ -163,8 +192,8 @@ def item_kernel(width: int, exact: bool, adjacent: bool) -> TileKernel:
 
 
 @cache
-def transpose_kernel(item: int, lanes: int) -> TileKernel:
-    """Transpose in vector registers, through ``stage`` if the tile has rows there.
+def transpose_kernel(item: int, lanes: int, streaming: bool) -> TileKernel:
+    """Transpose in vectors: through ``stage`` if the tile has rows there, and past the cache if ``streaming``.
 
     Trusts: rows are adjacent in the source and fill ``lanes`` lanes; columns are adjacent in the target and
     fill one.
@@ -202,9 +231,12 @@ def transpose_kernel(item: int, lanes: int) -> TileKernel:
                     transpose_block(source, read, column_reads, column, into, write, writes, row, item, lanes)
                     left += side
         for row in range(stage_rows.size):
-            _move_run(stage, stage_rows[row], target, corner[1] + row_writes[row], columns * item)
+            if streaming:
+                _stream_run(stage, stage_rows[row], target, corner[1] + row_writes[row], columns * item)
+            else:
+                _move_run(stage, stage_rows[row], target, corner[1] + row_writes[row], columns * item)
 
-    return _over_grid(copy_tile)
+    return _over_grid(copy_tile, streaming)
 
 
 @cache
