@@ -137,6 +137,7 @@ DASK_CALLS = {
     "sum": in_chunks("N", lambda n: n.sum("date")),
     "mean": in_chunks("N", lambda n: n.mean("date")),
     "std": in_chunks("N", lambda n: n.std("date")),
+    "mean of floats": in_chunks("N", lambda n: n.astype(float).mean("date")),
     "nanmean": in_chunks("D", lambda d: d.mean("date")),
     "nanstd": in_chunks("D", lambda d: d.std("date")),
     "plus one": in_chunks("N", lambda n: n + 1),
@@ -184,7 +185,7 @@ STEPS = {
         "share": lambda f: f.N / f.N.sum("carrier"),
     },
     "6 window": {
-        "rolling sum": lambda f: f.N.rolling(date=7, min_periods=1).sum(),
+        "rolling sum": lambda f: f.N.rolling(date=7).construct("window", fill_value=0).sum("window"),
         "rolling mean": lambda f: f.D.rolling(date=3, min_periods=1).mean(),
         "shift": lambda f: f.D.shift(date=1),
         "shift counts": lambda f: f.N.shift(date=1, fill_value=0),

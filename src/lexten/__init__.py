@@ -14,6 +14,7 @@ from lexten.kernels import set_num_threads as set_num_threads
 from lexten.tensor import SparseTensor as SparseTensor
 from lexten.tensor import stored as stored
 from lexten.tensor.formats import *
+from lexten.tensor.functions.counting import *
 from lexten.tensor.functions.creation import *
 from lexten.tensor.functions.dtypes import *
 from lexten.tensor.functions.elementwise import *
@@ -21,6 +22,7 @@ from lexten.tensor.functions.factors import *
 from lexten.tensor.functions.indexing import *
 from lexten.tensor.functions.inspection import *
 from lexten.tensor.functions.joining import *
+from lexten.tensor.functions.like import *
 from lexten.tensor.functions.padding import *
 from lexten.tensor.functions.products import *
 from lexten.tensor.functions.rearrange import *

@@ -9,6 +9,7 @@ import numpy as np
 from lexten.entries import Entries
 from lexten.ops.index import write_cells
 from lexten.tensor.chunks import introduce_to_dask
+from lexten.tensor.reindexing import introduce_to_xarray
 
 MAX_PENDING_CELLS = (
     1 << 16
@@ -27,6 +28,7 @@ class TensorBase:
     @classmethod
     def _wrap(cls, entries: Entries) -> Self:
         introduce_to_dask(cls)
+        introduce_to_xarray(cls)
         tensor = object.__new__(cls)
         tensor._stored = entries
         return tensor

@@ -26,6 +26,7 @@ from lexten.tensor.methods.rearrange import RearrangeMethods
 from lexten.tensor.methods.reductions import ReductionMethods
 from lexten.tensor.methods.storage import StorageMethods
 from lexten.tensor.operands import as_entries, as_operand
+from lexten.tensor.reindexing import introduce_to_xarray
 
 ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -90,7 +91,8 @@ class SparseTensor(
         else:
             entries = storage.from_coords(coords, data, shape, fill_value, duplicates)
         self._entries = storage.prune(entries) if prune else entries
-        introduce_to_dask(type(self))
+        introduce_to_dask(SparseTensor)
+        introduce_to_xarray(SparseTensor)
 
     def copy(self, deep: bool = True) -> Self:
         """Return a tensor that assignment to this one leaves alone. Entries never change, so none is copied."""

@@ -61,13 +61,6 @@ def asarray(
     return _in_format(tensor.copy() if copy else tensor, format)
 
 
-@implements(np.array, np.asarray, np.asanyarray)
-def _array_like(object: Any, dtype: Any = None, *_: Any, ndmin: int = 0, **layout: Any) -> SparseTensor:
-    """What NumPy's constructors give with ``like=`` a tensor. Dask makes its constants that way."""
-    tensor = asarray(object, dtype, copy=True)
-    return tensor.reshape((1,) * (ndmin - tensor.ndim) + tensor.shape)
-
-
 def asnumpy(a: Any, dtype: Any = None, order: Any = None) -> NDArray[Any]:
     """Return any array as a dense NumPy array, however large."""
     operand = as_operand(a)

@@ -192,6 +192,16 @@ def sort(
     return wrap(sorts.sort(entries, axis, descending))
 
 
+@implements(np.partition)
+def _partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None, order: None = None) -> SparseTensor:
+    """A sort is a partition at every place."""
+    ordered = sort(a, axis, order=order)
+    extent = ordered.shape[-1 if axis is None else axis]
+    if outside := [place for place in np.ravel(kth).tolist() if not -extent <= place < extent]:
+        raise ValueError(f"partition: kth {outside[0]} is out of bounds for an extent of {extent}")
+    return ordered
+
+
 @implements(np.argsort)
 def argsort(
     x: Any,
