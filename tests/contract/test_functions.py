@@ -6,6 +6,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 import lexten as lx
+from lexten.tensor.methods import storage
 from tests.oracle import assert_same, random_pair
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
@@ -114,7 +115,6 @@ def test_a_product_sees_assignments_made_after_the_last_one():
         (lambda x: lx.linalg.outer(x, x), "two vectors"),
         (lambda x: lx.linalg.multi_dot([x, np.ones((1, 2))]), "do not chain"),
         (lambda x: lx.linalg.matrix_power(x, 2), "square"),
-        (lambda x: lx.linalg.matrix_power(x @ x.T, -1), "inverse"),
         (lambda x: lx.aslinearoperator(x[None]), "rows="),
     ],
 )
@@ -149,8 +149,19 @@ def test_linalg_agrees_with_numpy(dtype, fill):
         with np.errstate(divide="ignore"):
             want = call(a)
         assert_same(call(x), want, rtol=1e-5)
-    with pytest.raises(NotImplementedError, match="svds"):
-        linalg.matrix_norm(x, ord=2)
+
+
+def test_decompositions_serve_small_tensors_only(monkeypatch):
+    x, a = random_pair(np.random.default_rng(0), (2, 4, 4))
+    x, a = x + 9 * lx.eye(4), a + 9 * np.eye(4)
+    monkeypatch.setattr(storage, "IMPLICIT_DENSE_BYTES", a.nbytes)
+    assert_same(lx.linalg.solve(x, x), np.linalg.solve(a, a))
+    assert_same(lx.linalg.svd(x, full_matrices=False).Vh, np.linalg.svd(a).Vh)
+    assert_same(lx.linalg.matrix_power(x, -2), np.linalg.matrix_power(a, -2), atol=1e-15)
+    for ord in 2, -2, "nuc":
+        assert_same(lx.linalg.norm(x, ord, (2, 0), True), np.linalg.norm(a, ord, (2, 0), True), rtol=1e-14)
+    with pytest.raises(RuntimeError, match=r"linalg.inv needs a dense array.*todense.*aslinearoperator"):
+        lx.linalg.inv(lx.eye(10**4))
 
 
 @pytest.mark.parametrize("dtype", ["f8", "c16"])

@@ -130,8 +130,10 @@ def _arguments(left: Left, right: Right, share: _Share) -> tuple[Any, ...]:
     if width <= ALWAYS_DENSE_WIDTH or width <= min(MAX_DENSE_WIDTH, 4 * share.products):
         sums = np.zeros(width, dtype)
         marks = np.zeros((width >> 5) + 1, np.int64), np.zeros((width >> 10) + 1, np.int64)
+    elif share.heaviest <= loops.MAX_SHORT:
+        sums = np.empty(0, dtype)
     else:
-        most = min(share.heaviest, width, len(right.columns)) if share.heaviest > loops.MAX_SHORT else 0
+        most = min(share.heaviest, width, len(right.columns))
         sums = np.zeros(2 << most.bit_length(), dtype)
         table = np.zeros(len(sums), np.int64), np.empty(2 * most + 1, np.int64)
     matrix = right.starts, right.columns[None], right.values[None]

@@ -12,7 +12,17 @@ from lexten.contract.plan import Groups, Step, plan_steps, shared_labels
 from lexten.contract.sampled import SampledProduct
 from lexten.contract.sparse_dense import DenseProduct
 from lexten.contract.sparse_sparse import sparse_times_sparse
-from lexten.contract.terms import Form, Term, Value, from_rows, in_form, require_dense, within, without
+from lexten.contract.terms import (
+    Form,
+    Term,
+    Value,
+    from_rows,
+    in_form,
+    require_dense,
+    require_sparse,
+    within,
+    without,
+)
 from lexten.entries import Entries, key_layout, pack, prune, reorder
 from lexten.entries.merge import intersection
 from lexten.ops.rearrange.fills import refill
@@ -38,6 +48,8 @@ def run_steps(
         if shared != expression.inputs:
             terms = [summed_to(term, labels) for term, labels in zip(terms, shared, strict=True)]
         return in_form(_pair(terms[0], terms[1], output, form).arranged(output), form)
+    if len(terms) > 2 and len(every := "".join(expression.inputs)) == len(set(every)) == len(output):
+        _require_outer(expression, operands, form)
     steps = planned(expression, operands, path)
     results = dict(enumerate(terms))
     for step in steps:
@@ -46,6 +58,16 @@ def run_steps(
         labels = output if last else step.result.labels
         results[step.result.number] = _run_step(step, taken, labels, form if last else Form.SMALLER)
     return in_form(summed_to(results.popitem()[1], output).arranged(output), form)
+
+
+def _require_outer(expression: Expression, operands: Sequence[Value], form: Form) -> None:
+    """The size of an outer product is certain, so refuse it before building any part."""
+    dtype = operands[0].dtype
+    if form is Form.DENSE:
+        require_dense(expression.shape, dtype)
+    else:
+        counts = [each.nnz if isinstance(each, Entries) else int(np.count_nonzero(each)) for each in operands]
+        require_sparse(math.prod(counts), 8 + dtype.itemsize)
 
 
 def as_one_pass(expression: Expression, operands: Sequence[Value], form: Form) -> Callable[..., Value] | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.dense.copying import relayout
 from lexten.entries import Entries, KeyLayout, Keys, from_dense, key_layout, prune, repack, to_dense
 from lexten.entries.build import flat_positions, keys_at
 from lexten.memory import ALWAYS_ALLOWED_BYTES, require_memory
@@ -14,6 +15,7 @@ from lexten.memory import ALWAYS_ALLOWED_BYTES, require_memory
 Array = NDArray[Any]
 Value = Entries | Array
 
+MIN_BYTES_TO_TILE = 1 << 20
 MIN_DENSE_SHARE = 4  # A dense array beats entries when one cell in this many is stored.
 
 
@@ -62,7 +64,7 @@ def row_major_array(array: Array) -> Array:
     if array.flags.c_contiguous:
         return array
     require_memory(array.nbytes, f"a contiguous copy of the operand of shape {array.shape}", "slice it first")
-    return np.ascontiguousarray(array)
+    return relayout(array) if array.nbytes > MIN_BYTES_TO_TILE else np.ascontiguousarray(array)
 
 
 def require_dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

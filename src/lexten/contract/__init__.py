@@ -1,0 +1,1 @@
+"""Planning and running contractions of sparse entries and dense arrays."""
