@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
-from lexten.io.tables import blocks, delimited
+from lexten.io.tables import grammar
 
 CLEAN = """date,store,amount
 2024-01-15,Zürich,1234.5
@@ -24,11 +24,9 @@ EXPECTED = {
 }
 
 
-@pytest.fixture(autouse=True, params=["strictly", "in blocks"])
-def either_reader(request, monkeypatch):
-    if request.param == "in blocks":
-        monkeypatch.setattr(delimited, "MIN_LINES_FOR_BLOCKS", 0)
-        monkeypatch.setattr(blocks, "BLOCK_BYTES", 40)
+@pytest.fixture(autouse=True, params=[1 << 20, 10], ids=["one block", "many blocks"])
+def block_size(request, monkeypatch):
+    monkeypatch.setattr(grammar, "BLOCK_CHARACTERS", request.param)
 
 
 def dated(january, february):

@@ -1,13 +1,14 @@
 """The arrays of CSR, CSC and pydata/sparse's GCXS: rows are the compressed axes flattened, columns the rest."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries.build import flat_positions, from_coords
-from lexten.entries.coordinates import as_coords
+from lexten.entries.coordinates import as_coords, narrowest_type
 from lexten.entries.order import reorder
 from lexten.entries.store import Entries
 from lexten.memory import require_memory
@@ -44,25 +45,42 @@ def from_compressed(
     fill_value: Any = None,
 ) -> Entries:
     """Check and read values, column indices and row pointers. Rows need not be sorted; repeats are summed."""
-    columns, pointers = as_coords(indices)[0], as_coords(indptr)[0].astype(np.int64)
-    rows = math.prod(shape[dim] for dim in axes)
-    if len(pointers) != rows + 1:
-        raise ValueError(
-            f"indptr has {len(pointers)} items, but axes {axes} of shape {shape} need {rows + 1}"
-        )
-    lengths = np.diff(pointers)
-    if pointers[0] != 0 or pointers[-1] != len(columns) or (lengths < 0).any():
-        raise ValueError(
-            f"indptr must rise from 0 to the number of indices, {len(columns)}: it is {pointers}"
-        )
-    coords: dict[int, Any] = {}
-    for flat, dims in ((np.repeat(np.arange(rows), lengths), axes), (columns, _other_axes(axes, len(shape)))):
-        for dim in dims[:0:-1]:
-            flat, coords[dim] = np.divmod(
-                flat, np.int64(max(shape[dim], 1)), dtype=np.int64, casting="unsafe"
-            )
-        coords.update(
-            dict.fromkeys(dims[:1], flat)
-        )  # The slowest takes the rest, so an excess is out of bounds.
-    ordered = [coords[dim] for dim in range(len(shape))]
-    return from_coords(ordered, data, shape, fill_value, order=compressed_order(axes, len(shape)))
+    coords = compressed_coords(as_coords(indices)[0], as_coords(indptr)[0], shape, axes)
+    return from_coords(coords, data, shape, fill_value, order=compressed_order(axes, len(shape)))
+
+
+def compressed_coords(
+    indices: NDArray[Any], indptr: NDArray[Any], shape: tuple[int, ...], axes: tuple[int, ...]
+) -> list[NDArray[Any]]:
+    """Return a narrow column of coordinates for each dimension. Packing them checks their bounds."""
+    rows = expand_pointers(indptr, math.prod(shape[dim] for dim in axes), len(indices), "indptr")
+    coords: dict[int, NDArray[Any]] = {}
+    for flat, dims in ((rows, axes), (indices, _other_axes(axes, len(shape)))):
+        # The slowest takes the rest, so an excess is out of bounds.
+        rest, columns = unravel(flat, [shape[dim] for dim in dims[1:]])
+        coords.update(zip(dims, [rest, *columns], strict=False))
+    return [coords[dim] for dim in range(len(shape))]
+
+
+def expand_pointers(pointers: NDArray[Any], parents: int, children: int, name: str) -> NDArray[Any]:
+    """Check CSR-style offsets, and return the parent of each child."""
+    if pointers.dtype.kind not in "iu" or pointers.ndim != 1:
+        raise ValueError(f"{name} must be a vector of integers")
+    if len(pointers) != parents + 1:
+        raise ValueError(f"{name!r} has {len(pointers)} offsets, but {parents} rows need {parents + 1}")
+    if pointers[0] != 0 or pointers[-1] != children or np.any(pointers[1:] < pointers[:-1]):
+        raise ValueError(f"{name} must rise from 0 to the number of indices, {children}, and never fall")
+    return np.repeat(np.arange(parents, dtype=narrowest_type(parents - 1)), np.diff(pointers).astype(np.intp))
+
+
+def unravel(positions: NDArray[Any], extents: Sequence[int]) -> tuple[NDArray[Any], list[NDArray[Any]]]:
+    """Split row-major positions into what remains above the first extent, and a column for each extent."""
+    columns = []
+    for extent in reversed(extents):
+        # The extent itself may be more than the type of the positions can hold.
+        wide = np.promote_types(positions.dtype, narrowest_type(extent))
+        positions = positions.astype(wide if wide.kind in "iu" else np.int64, copy=False)
+        above = positions // max(extent, 1)
+        columns.append((positions - above * extent).astype(narrowest_type(extent - 1)))
+        positions = above
+    return positions, columns[::-1]

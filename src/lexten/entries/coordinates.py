@@ -45,6 +45,11 @@ def _as_integers(coords: Any) -> NDArray[Any]:
     return given.astype(np.int64)
 
 
+def narrowest_type(largest: int) -> np.dtype[Any]:
+    """Return the narrowest type for indices from 0 to ``largest``."""
+    return np.min_scalar_type(max(largest, 0)) if largest < 2**32 else np.dtype(np.int64)
+
+
 def entry_count(coords: Coords) -> int:
     return coords.shape[1] if isinstance(coords, np.ndarray) else len(coords[0])
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lexten.io.columns import Column, expand_pointers, narrowed, narrowest_type, unravel
+from lexten.entries.compressed import expand_pointers, unravel
+from lexten.entries.coordinates import narrowest_type
+from lexten.io.columns import Column, narrowed
 from lexten.io.contents import Contents, stored_order, stored_shape
 from lexten.io.errors import FormatError
 from lexten.io.symmetry import SYMMETRIES, mirror
@@ -97,9 +99,7 @@ def _expand(levels: list[Level], extents: list[int], count: int, read_array: Rea
                 raise FormatError(f"the indices of one level have different lengths: {sorted(shapes)}")
             if first:
                 name = f"pointers_to_{first}"
-                if (pointers := read_array(name)).size != positions + 1:
-                    raise FormatError(f"{name!r} has {pointers.size} offsets, but needs {positions + 1}")
-                parents = expand_pointers(pointers, indices[0].size, repr(name))
+                parents = expand_pointers(read_array(name), positions, indices[0].size, name)
             positions = indices[0].size
         descent.append((dims, indices, parents))
         first += rank

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lexten.entries.coordinates import narrowest_type
 from lexten.io.errors import FormatError
 
 Column = NDArray[Any]
-
-
-def narrowest_type(largest: int) -> np.dtype[Any]:
-    """Return the narrowest type for indices from 0 to ``largest``."""
-    return np.min_scalar_type(max(largest, 0)) if largest < 2**32 else np.dtype(np.int64)
 
 
 def narrowed(indices: Column, extent: int, what: str) -> Column:
@@ -24,28 +20,6 @@ def narrowed(indices: Column, extent: int, what: str) -> Column:
         if not 0 <= index < extent:
             raise FormatError(f"{what} holds the index {index}, but the extent is {extent}")
     return indices.astype(narrowest_type(extent - 1), copy=False)
-
-
-def unravel(positions: Column, extents: Sequence[int]) -> tuple[Column, list[Column]]:
-    """Split row-major positions into one column for each extent, and what remains above the first."""
-    columns = []
-    for extent in reversed(extents):
-        # The extent itself may be one more than the type of the positions can hold.
-        positions = positions.astype(np.promote_types(positions.dtype, narrowest_type(extent)), copy=False)
-        above = positions // max(extent, 1)
-        columns.append((positions - above * extent).astype(narrowest_type(extent - 1)))
-        positions = above
-    return positions, columns[::-1]
-
-
-def expand_pointers(pointers: Column, children: int, what: str) -> Column:
-    """Return the parent of each child, given CSR-style offsets."""
-    if pointers.dtype.kind not in "iu" or pointers.ndim != 1 or not pointers.size:
-        raise FormatError(f"{what} must be a vector of integers")
-    if pointers[0] != 0 or pointers[-1] != children or np.any(pointers[1:] < pointers[:-1]):
-        raise FormatError(f"{what} must rise from 0 to {children}, the number of indices, and never fall")
-    parents = np.arange(pointers.size - 1, dtype=narrowest_type(pointers.size - 2))
-    return np.repeat(parents, np.diff(pointers).astype(np.intp))
 
 
 def joined_complex(real: Column, imag: Column) -> Column:

@@ -7,8 +7,10 @@ from typing import IO, Any
 import numpy as np
 
 from lexten.entries import Entries, reorder
+from lexten.entries.compressed import compressed_coords, compressed_order
+from lexten.entries.coordinates import narrowest_type
 from lexten.io import binsparse_levels
-from lexten.io.columns import Column, GrowingColumn, expand_pointers, narrowed, narrowest_type, unravel
+from lexten.io.columns import Column, GrowingColumn, narrowed
 from lexten.io.contents import Contents, Labelling, entry_blocks, stored_order, stored_shape
 from lexten.io.dtypes import named_dtype
 from lexten.io.errors import FormatError
@@ -82,19 +84,12 @@ def _read_columns(archive: _Archive, kind: str | None, shape: tuple[int, ...], c
     if len(shape) < 2:
         return [archive.indices("indices", extent) for extent in shape]
 
-    # CSR, CSC and GCXS: the compressed axes make the rows of a matrix, and the others its columns.
-    major = {"csr": [0], "csc": [1]}.get(kind or "") or archive.read("compressed_axes").tolist()
-    minor = [axis for axis in range(len(shape)) if axis not in major]
-    order = stored_order(major + minor, len(shape))
-    row_extents, column_extents = ([shape[axis] for axis in axes] for axes in (major, minor))
-    pointers = archive.read("indptr")
-    if pointers.size != math.prod(row_extents) + 1:
-        raise FormatError(
-            f"'indptr' has {pointers.size} offsets, but the shape needs {math.prod(row_extents) + 1}"
-        )
-    columns = unravel(expand_pointers(pointers, count, "'indptr'"), row_extents)[1]
-    columns += unravel(archive.indices("indices", math.prod(column_extents)), column_extents)[1]
-    return [columns[order.index(axis)] for axis in range(len(shape))]
+    axes = tuple({"csr": [0], "csc": [1]}.get(kind or "") or archive.read("compressed_axes").tolist())
+    order = stored_order(compressed_order(axes, len(shape)), len(shape))
+    indices = archive.indices("indices", math.prod(shape[dim] for dim in order[len(axes) :]))
+    if indices.size != count:
+        raise FormatError(f"{indices.size} indices and {count} values do not make entries")
+    return compressed_coords(indices, archive.read("indptr"), shape, axes)
 
 
 def _read_coords(archive: _Archive, shape: tuple[int, ...], count: int) -> list[Column]:

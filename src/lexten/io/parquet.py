@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lexten.entries import Entries
+from lexten.entries.coordinates import narrowest_type
 from lexten.io.arrow import to_arrow, to_numpy
-from lexten.io.columns import Column, GrowingColumn, joined_complex, narrowed, narrowest_type
+from lexten.io.columns import Column, GrowingColumn, joined_complex, narrowed
 from lexten.io.contents import Contents, Labelling, entry_blocks, stored_order, stored_shape
 from lexten.io.dtypes import carrier_type, named_dtype
 from lexten.io.errors import FormatError, NotATensor

@@ -12,15 +12,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any, cast
 
+from isal import igzip
+from isal.igzip_lib import IsalError
+
 from lexten.io.atomic import atomic_write
-
-try:  # Several times as fast, but built only for x86-64 and ARM64.
-    from isal import igzip as gzip
-    from isal.igzip_lib import IsalError as GzipError
-except ImportError:
-    import gzip  # type: ignore[no-redef,unused-ignore]
-
-    GzipError = zlib.error  # type: ignore[misc,assignment,unused-ignore]
 
 File = str | os.PathLike[str] | IO[Any]
 
@@ -29,7 +24,7 @@ COPY_BYTES = 1 << 22
 GZIP_LEVEL = 2  # Compressing is most of the time of a save even at this level.
 
 # What a decompressor raises on bad data. An OSError with an errno comes from the system instead.
-DAMAGE = (EOFError, OSError, zlib.error, GzipError, lzma.LZMAError)
+DAMAGE = (EOFError, OSError, zlib.error, IsalError, lzma.LZMAError)
 
 
 def _open_zstd(stream: IO[bytes]) -> Any:
@@ -54,7 +49,7 @@ class Compression:
 
 
 COMPRESSIONS = {
-    ".gz": Compression((b"\x1f\x8b",), gzip.open, lambda data: gzip.compress(data, GZIP_LEVEL, mtime=0)),
+    ".gz": Compression((b"\x1f\x8b",), igzip.open, lambda data: igzip.compress(data, GZIP_LEVEL, mtime=0)),
     ".bz2": Compression(tuple(b"BZh%d" % level for level in range(1, 10)), bz2.open, bz2.compress),
     ".xz": Compression((b"\xfd7zXZ\0",), lzma.open, lambda data: lzma.compress(data, preset=1)),
     ".zst": Compression((b"\x28\xb5\x2f\xfd",), _open_zstd, _compress_zstd),

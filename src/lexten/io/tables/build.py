@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from lexten.io.cube import Cube, label_array
 from lexten.io.tables.aggregate import AGGREGATES, aggregate
-from lexten.io.tables.encoding import Encoded, encode, is_text
+from lexten.io.tables.encoding import encode, is_text
 from lexten.io.tables.labels import Dimension, Mask, Spelling
 from lexten.io.tables.numbers import read_numbers, without_blanks
 from lexten.io.tables.rows import Rows
 from lexten.io.tables.sources import read_rows
+from lexten.kernels import parallel_map
+from lexten.kernels.threads import MIN_ENTRIES_PER_THREAD
 
 TOTAL_LABELS = ("total", "totals", "grand total", "sum")
 MIN_ROWS_TO_RELEASE = 1 << 21  # From here, memory that Arrow keeps for reuse would add much to the peak.
@@ -83,15 +85,17 @@ def from_table(
     spelling = Spelling(rows.delimiter, tuple(_listed(na)), ignore_case, decimal, date_format)
     values, kept = _take_values(rows, value, agg, spelling)
 
-    dimensions = []
-    for dim in dims:
-        column = rows.labels.pop(0)  # Freed as soon as it is encoded.
-        if not isinstance(column, Encoded):
-            if pa.types.is_nested(column.type):
-                raise TypeError(f"from_table: column {dim!r} holds {column.type}, which cannot be labels")
-            column = encode(column)
-        dimensions.append(Dimension(dim, column, spelling, dim in verbatim))
-    del column
+    def dimension(dim: str) -> Dimension:
+        column = columns.pop(dim)  # Freed as soon as it is encoded.
+        if pa.types.is_nested(column.type):
+            raise TypeError(f"from_table: column {dim!r} holds {column.type}, which cannot be labels")
+        return Dimension(dim, encode(column), spelling, dim in verbatim)
+
+    columns = {dim: rows.labels.pop(0) for dim in dims}
+    if len(columns[dims[0]]) < MIN_ENTRIES_PER_THREAD:
+        dimensions = [dimension(dim) for dim in dims]
+    else:
+        dimensions = parallel_map(dimension, [(dim,) for dim in dims])
     count = dimensions[0].codes.size
     _release_memory(count)
     if missing == "drop":

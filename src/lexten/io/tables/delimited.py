@@ -1,32 +1,33 @@
 """The cells of a CSV or TSV file, as text.
 
-DuckDB finds the delimiter. Regular rows are read in blocks; a file with any other row goes to Python's strict
-reader, which reads it right or names the line.
+DuckDB finds the delimiter, and Arrow reads the rows. Arrow does not count lines, so the line of the header and
+the line in a message come from Python's ``csv``.
 """
 
-import codecs
 import csv
 import io
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lexten.io.blocks import parsed_batches, read_columns
 from lexten.io.streams import Source
-from lexten.io.tables.blocks import IrregularRows, read_blocks
 from lexten.io.tables.database import query
-from lexten.io.tables.encoding import Encoded
+from lexten.io.tables.encoding import dictionary_chunks
+from lexten.io.tables.grammar import MAX_ROW_CHARACTERS, BadRow, Grammar
 from lexten.io.tables.rows import Rows, count_found, find_columns, loosely
+from lexten.kernels import parallel_map
 
-ROWS_PER_STRICT_BATCH = 1 << 16
 MAX_HEADER_LINE = 100
-MIN_LINES_FOR_BLOCKS = 2000  # Below this, Python's reader is done before Numba could be loaded.
 
 
 def _sniff_delimiter(sample: str) -> str:
@@ -41,6 +42,11 @@ def _sniff_delimiter(sample: str) -> str:
             return query(f"select Delimiter from sniff_csv(?, {options})", str(path))[0].as_py()
         except ValueError:
             return ","  # Nothing fits. Reading it as plain CSV will say what is wrong, and where.
+
+
+def _filled_rows(columns: Iterable[pa.ChunkedArray]) -> pa.ChunkedArray:
+    lengths = (pc.binary_length(pc.ascii_ltrim(column, " \t")) for column in columns)
+    return pc.max_element_wise(*lengths).cast(pa.bool_())
 
 
 @dataclass
@@ -58,15 +64,16 @@ class DelimitedFile:
     def read(self, dims: Sequence[str], value: str | None) -> Rows:
         """Read these columns from every row that is not blank."""
         with self._text() as text:
-            lines = list(islice(text, max(MAX_HEADER_LINE, MIN_LINES_FOR_BLOCKS)))
-        places = self._find_header(lines[:MAX_HEADER_LINE], [*dims] if value is None else [*dims, value])
-        if len(lines) >= MIN_LINES_FOR_BLOCKS:
-            with suppress(IrregularRows):
-                labels, texts = self._read_regular(places, len(dims))
-                values = None if value is None else pa.chunked_array(texts, pa.string())
-                return Rows(list(labels), values, self._where, self.delimiter)
-        columns = self._read_strictly(places)
-        return Rows(columns[: len(dims)], None if value is None else columns[-1], self._where, self.delimiter)
+            lines = list(islice(text, MAX_HEADER_LINE))
+        places = self._find_header(lines, [*dims] if value is None else [*dims, value])
+        try:
+            labels, values = self._read_rows(places[: len(dims)], places[len(dims) :])
+        except (BadRow, pa.ArrowInvalid) as error:
+            for _ in self._records():  # It raises at the row.
+                pass
+            reason = str(error) or f"a row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters"
+            raise ValueError(f"{self.name}: {reason}") from error
+        return Rows(labels, None if value is None else values, self._where, self.delimiter)
 
     @contextmanager
     def _text(self, skipped_lines: int = 0) -> Iterator[TextIO]:
@@ -112,29 +119,58 @@ class DelimitedFile:
         self._named_width = max((n + 1 for n, cell in enumerate(header) if cell.strip()), default=0)
         return find_columns(wanted, header, f"{self.name}, line {self.header_line}")
 
-    def _read_regular(self, places: list[int], label_count: int) -> tuple[list[Encoded], list[pa.Array]]:
-        layout = self.delimiter, self.width, places, label_count
-        if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
-            with self._text(self.header_line) as text:
-                return read_blocks(lambda size: text.read(size).encode(), b"", *layout)
-        with self.reopen() as source:
-            head = b""
-            while len(lines := head.splitlines(keepends=True)) <= self.header_line:
-                if not (more := source.stream.read(len(head) + 4096)):
-                    break
-                head += more
-            return read_blocks(source.stream.read, b"".join(lines[self.header_line :]), *layout)
+    def _read_rows(
+        self, label_places: list[int], value_places: list[int]
+    ) -> tuple[list[pa.ChunkedArray], pa.ChunkedArray]:
+        grammar = Grammar(self.delimiter)
+        parse = partial(self._read_block, grammar, [*label_places, *value_places])
+        labels: list[list[pa.Array]] = [[] for _ in label_places]
+        values: list[pa.Array] = []
+        with self._text(self.header_line) as text:
+            for batch in parsed_batches(grammar.blocks(text), parse):
+                columns = pa.concat_tables(batch).columns
+                # Now, since the labels of a whole file would take several times the tensor's memory as text.
+                encoded = parallel_map(dictionary_chunks, [(column,) for column in columns[: len(labels)]])
+                for chunks, more in zip(labels, encoded, strict=True):
+                    chunks += more
+                values += columns[-1].chunks if value_places else []
+        kind = pa.dictionary(pa.int32(), pa.string())
+        return [pa.chunked_array(chunks, kind) for chunks in labels], pa.chunked_array(values, pa.string())
+
+    def _read_block(self, grammar: Grammar, places: list[int], rows: bytes) -> pa.Table:
+        """Return the cells at these places of each row that is not blank."""
+        rows, width = grammar.without_spaces_before_quotes(rows), self.width
+
+        def cells(wanted: Sequence[int]) -> dict[int, pa.ChunkedArray]:
+            types = dict.fromkeys(wanted, pa.string())
+            return dict(
+                zip(types, read_columns(rows, width, types, self.delimiter, quotes=True), strict=True)
+            )
+
+        try:
+            chosen = cells(places)
+        except pa.ArrowInvalid:  # The rows differ in length.
+            width = max(self._named_width, max(places) + 1)
+            rows = grammar.evened(rows, width)
+            chosen = cells(places)
+        table = pa.table([chosen[place] for place in places], names=list(map(str, range(len(places)))))
+        if any(
+            (pc.min(column).as_py() or "") >= "!" for column in chosen.values()
+        ):  # Blank cells sort first.
+            return table
+        return table.filter(_filled_rows(cells(range(width)).values()))
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Yield each row that is not blank, with the line on which it starts."""
         with self._text(self.header_line) as text:
-            reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+            spaces = self.delimiter != " "
+            reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=spaces, strict=True)
             line = self.header_line + 1
             try:
                 for row in reader:
                     if row and (row[0].strip(" \t") or "".join(row).strip(" \t")):
                         if len(row) != self.width and (
-                            len(row) < self._named_width or any(map(str.strip, row[self.width :]))
+                            len(row) < self._named_width or "".join(row[self.width :]).strip(" \t")
                         ):
                             raise ValueError(self._ragged(line, row))
                         yield line, row
@@ -155,20 +191,6 @@ class DelimitedFile:
             f"{self.name}, line {line}: the header has {self.width} cells but this row has {len(row)} "
             f"({self.delimiter.join(row)!r:.80}); {cause}"
         )
-
-    def _read_strictly(self, places: list[int]) -> list[Any]:
-        records = self._records()
-        chunks: list[list[pa.Array]] = [[] for _ in places]
-        while True:
-            columns: list[list[str]] = [[] for _ in places]
-            takers = [(column.append, place) for column, place in zip(columns, places, strict=True)]
-            for _, row in islice(records, ROWS_PER_STRICT_BATCH):
-                for append, place in takers:
-                    append(row[place])
-            if not columns[0]:
-                return [pa.chunked_array(each, pa.string()) for each in chunks]
-            for each, column in zip(chunks, columns, strict=True):
-                each.append(pa.array(column, pa.string()))
 
     def _where(self, row: int) -> str:
         line, _ = next(islice(self._records(), row, None))

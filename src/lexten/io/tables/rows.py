@@ -14,7 +14,7 @@ MAX_LISTED_COLUMNS = 40
 class Rows:
     """Columns of equal length. ``where(n)`` tells a person where row ``n`` is."""
 
-    labels: list[Any]  # Arrow columns, or Encoded ones.
+    labels: list[pa.ChunkedArray]
     values: pa.ChunkedArray | None
     where: Callable[[int], str]
     delimiter: str | None = None  # Set for a text file, whose cells have no types yet.

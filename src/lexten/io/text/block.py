@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 
+from lexten.entries.coordinates import narrowest_type
 from lexten.io.arrow import to_numpy
-from lexten.io.columns import Column, narrowest_type
+from lexten.io.blocks import read_columns
+from lexten.io.columns import Column
 from lexten.io.errors import FormatError
 from lexten.io.text.lines import quoted
 from lexten.io.text.spelling import drop_comments, has_sure_decimal_comma, tidy
@@ -96,17 +97,8 @@ def parse_block(original: bytes, layout: LineLayout) -> Block:
     return block
 
 
-def _split(text: bytes, separator: str, types: Sequence[pa.DataType]) -> pa.Table:
-    # Arrow's own memory: its threads would need the interpreter's lock to let go of ours, even at exit.
-    buffer = pa.allocate_buffer(len(text))
-    memoryview(buffer).cast("B")[:] = text
-    names = [str(number) for number in range(len(types))]
-    return csv.read_csv(
-        buffer,
-        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-        csv.ParseOptions(delimiter=separator, quote_char=False),
-        csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), null_values=[]),
-    )
+def _split(text: bytes, separator: str, types: Sequence[pa.DataType]) -> list[pa.ChunkedArray]:
+    return read_columns(text, len(types), dict(enumerate(types)), separator, quotes=False)
 
 
 def _parse_quickly(
@@ -115,10 +107,10 @@ def _parse_quickly(
     if b"x" in text or b"X" in text:  # Arrow would read hexadecimal, and wrap it around.
         return None
     try:
-        table = _split(text, separator, [pa.from_numpy_dtype(choices[0]) for choices in types])
+        split = _split(text, separator, [pa.from_numpy_dtype(choices[0]) for choices in types])
     except pa.ArrowInvalid:
         return None
-    return [to_numpy(column) for column in table.columns]
+    return [to_numpy(column) for column in split]
 
 
 def _parse_carefully(
@@ -129,7 +121,7 @@ def _parse_carefully(
 ) -> list[Column]:
     """Convert column by column, trying each type, and name the first line that nothing fits."""
     try:
-        table = _split(text.replace(b"x", b"?").replace(b"X", b"?"), " ", [pa.string()] * len(types))
+        split = _split(text.replace(b"x", b"?").replace(b"X", b"?"), " ", [pa.string()] * len(types))
     except pa.ArrowInvalid:
         counts = (line.count(b" ") + 1 for line in text.split(b"\n") if line)
         entry, count = next((entry, count) for entry, count in enumerate(counts) if count != len(types))
@@ -137,7 +129,7 @@ def _parse_carefully(
         raise refuse(entry, f"expected {layout.describe()}, but found {found}") from None
 
     columns, faults = [], []
-    for number, (fields, choices) in enumerate(zip(table.columns, types, strict=True)):
+    for number, (fields, choices) in enumerate(zip(split, types, strict=True)):
         if (column := _convert(fields, choices)) is not None:
             columns.append(column)
             continue

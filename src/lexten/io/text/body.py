@@ -1,7 +1,5 @@
 """The body of every text format: lines of indices and a value, parsed in blocks on all threads."""
 
-import itertools
-import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from lexten.entries.layout import MAX_RANK
+from lexten.io.blocks import parsed_batches
 from lexten.io.columns import Column, GrowingColumn, joined_complex
 from lexten.io.errors import FormatError
 from lexten.io.text.block import FLOAT64, INT64, UINT64, Block, LineLayout, parse_block
 from lexten.io.text.lines import Lines
 from lexten.io.text.spelling import separator_of
-from lexten.kernels import get_num_threads, parallel_map
-
-BLOCKS_PER_THREAD = 16
 
 
 @dataclass
@@ -108,29 +104,24 @@ def _parsed_batches(lines: Lines, layout: LineLayout) -> Iterator[list[tuple[int
         )
     yield peeked
 
-    turn, numbers, ended = threading.Lock(), itertools.count(), False
+    damage: list[FormatError] = []  # Its line is known only once the blocks before it are counted.
 
-    def read_and_parse() -> tuple[int, Block | FormatError | None]:
-        nonlocal ended
-        with turn:  # One thread reads and decompresses while the others parse.
-            number = next(numbers)
-            try:
-                text = b"" if ended else lines.next_block()
-            except FormatError as error:
-                ended = True
-                return number, error
-            ended = not text
-        return number, _attempt(text, layout) if text else None
+    def texts() -> Iterator[bytes]:
+        try:
+            yield from iter(lines.next_block, b"")
+        except FormatError as error:
+            damage.append(error)
 
-    lines_before, batch_size = lines.count, BLOCKS_PER_THREAD * get_num_threads()
-    while not ended:
+    lines_before = lines.count
+    for outcomes in parsed_batches(texts(), lambda text: _attempt(text, layout)):
         batch = []
-        for _, outcome in sorted(parallel_map(read_and_parse, [()] * batch_size)):
-            if outcome is not None:
-                block = _placed(outcome, lines_before)
-                batch.append((lines_before, block))
-                lines_before += block.line_count
+        for outcome in outcomes:
+            block = _placed(outcome, lines_before)
+            batch.append((lines_before, block))
+            lines_before += block.line_count
         yield batch
+    if damage:
+        _placed(damage[0], lines_before)
 
 
 def _attempt(text: bytes, layout: LineLayout) -> Block | FormatError:

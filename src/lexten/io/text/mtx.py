@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lexten.entries import Entries
-from lexten.io.columns import narrowest_type
+from lexten.entries.coordinates import narrowest_type
 from lexten.io.contents import Contents, TextOptions
 from lexten.io.dtypes import carrier_type
 from lexten.io.errors import CannotHold, FormatError

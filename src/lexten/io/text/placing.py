@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lexten.io.columns import Column, narrowest_type, unravel
+from lexten.entries.compressed import unravel
+from lexten.entries.coordinates import narrowest_type
+from lexten.io.columns import Column
 from lexten.io.contents import Contents, TextOptions
 from lexten.io.dtypes import named_dtype
 from lexten.io.errors import FormatError
