@@ -45,3 +45,11 @@ def test_every_type_is_moved_intact(dtype):
     assert_same(right, b[keys[0]])
     a[np.setdiff1d(y.coords, x.coords)] = b[np.setdiff1d(y.coords, x.coords)]
     assert_same(both, a)
+
+
+@pytest.mark.parametrize("dtypes", [("?", "c16"), ("c16", "f8")], ids=str)
+def test_compiled_merges_take_words_of_unlike_kinds(dtypes):
+    rng = np.random.default_rng(2)
+    (x, a), (y, b) = (random_pair(rng, (30,), dtype) for dtype in dtypes)
+    with override(jit="always"):
+        assert_same(x + y, a + b)

@@ -24,6 +24,7 @@ class Merge:
 
     def __init__(self, a: Entries, b: Entries, *, shared_only: bool = False) -> None:
         self._a, self._b, self._shared_only = a, b, shared_only
+        self._follow = loops.follow(shared_only)
         self._steps = np.empty(a.nnz + b.nnz, np.uint8)
         marked = loops.mark_steps.over(blocks(len(self._steps)), a.keys, b.keys, self._steps)
         self.blocks: list[Span] = []
@@ -37,30 +38,30 @@ class Merge:
         self.keys = a.layout.empty_keys(count)
         self._sides = _as_side(a), _as_side(b)
 
-    def _follow(self, start: int, a_out: Values, b_out: Values | None) -> None:
-        loop = loops.follow(self._shared_only)
-        loop(*self._starts[start], start, self._steps, *self._sides, self.keys, a_out, b_out)
+    def read(self, start: int, stop: int, a: Entries | None = None) -> tuple[Values, Values]:
+        """Each side's values for one of ``blocks``, with its fill value where it stores nothing.
 
-    def read(self, start: int, stop: int) -> tuple[Values, Values]:
-        """Each side's values for one of ``blocks``, with its fill value where it stores nothing."""
-        a_out, b_out = [np.empty(stop - start, words.dtype) for _, words, _ in self._sides]
-        self._follow(start, a_out, b_out)
-        return _from_words(a_out, self._a), _from_words(b_out, self._b)
+        Any ``a`` with the keys of the first side may take its place.
+        """
+        a, sides = (self._a, self._sides) if a is None else (a, (_as_side(a), self._sides[1]))
+        a_out, b_out = np.empty(stop - start, sides[0][1].dtype), np.empty(stop - start, sides[1][1].dtype)
+        self._follow(*self._starts[start], start, self._steps, *sides, self.keys, a_out, b_out, None)
+        return from_words(a_out, a), from_words(b_out, self._b)
 
     def read_first(self, start: int, out: Values) -> None:
         """Write a block's values to ``out``: those of ``a``, or else of ``b``. Trusts that they are raw words."""
-        self._follow(start, out.view(self._sides[0][1].dtype), None)
+        a, b = self._sides
+        self._follow(
+            *self._starts[start], start, self._steps, a, b, self.keys, out.view(a[1].dtype), None, b[1]
+        )
 
     def combine(self, function: np.ufunc, fill: Values) -> tuple[Values, bool] | None:
         """Read all blocks and apply ``function`` in the same pass. Trusts one computable type throughout.
 
         Returns the results and whether any is ``fill[0]``, or None if NumPy might have warned.
         """
-        values, shared, tasks = (
-            recycled_empty(len(self.keys[0]), fill.dtype),
-            (self._steps, *self._sides, self.keys),
-            [],
-        )
+        values = recycled_empty(len(self.keys[0]), fill.dtype)
+        shared, tasks = (self._steps, *self._sides, self.keys), []
         for first, end in spans(len(self.blocks), 1, per_thread=2):
             start, stop = self.blocks[first][0], self.blocks[end - 1][1]
             words = np.empty((2, BLOCK), self._sides[0][1].dtype)
@@ -72,14 +73,18 @@ class Merge:
 
 
 def _as_side(entries: Entries) -> loops.Side:
-    """Values that are too wide for a word travel as their positions."""
+    return entries.keys, *as_words(entries)
+
+
+def as_words(entries: Entries) -> tuple[Values, Values]:
+    """The values and the fill value, for a kernel to move. Those too wide for a word travel as their positions."""
     words = raw_words(entries.values)
     if words is None:
-        return entries.keys, np.arange(entries.nnz), np.array([-1])
-    return entries.keys, words, np.array([entries.fill], entries.dtype).view(words.dtype)
+        return entries.cached("positions", lambda: np.arange(entries.nnz)), np.array([-1])
+    return words, np.array([entries.fill], entries.dtype).view(words.dtype)
 
 
-def _from_words(words: Values, entries: Entries) -> Values:
+def from_words(words: Values, entries: Entries) -> Values:
     if words.itemsize == entries.values.itemsize:
         return words.view(entries.dtype)
     values = entries.values.take(words)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lexten.entries.layout import Keys
 from lexten.kernels import is_computable, parallel_map, raw_words, spans
 from lexten.kernels import runs as loops
+from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.threads import MIN_ENTRIES_PER_THREAD
 
 Offsets = NDArray[np.int64]
@@ -42,7 +43,7 @@ def run_offsets(keys: Keys, prefix: tuple[int, int] | None = None) -> Offsets:
         return np.zeros(1, np.int64)
     parts = spans(count)
     ends = list(accumulate(loops.count_run_starts.over(parts, keys, shift), initial=1))
-    offsets = np.empty(ends[-1] + 1, np.int64)
+    offsets = recycled_empty(ends[-1] + 1, np.int64)
     offsets[0], offsets[-1] = 0, count
     tasks = [
         (start, at, end, keys, shift, offsets)
@@ -96,7 +97,7 @@ def reduce_runs(
 
 def accumulate_runs(combine: np.ufunc, values: NDArray[Any], offsets: Offsets) -> NDArray[Any]:
     """Return the running fold of each non-empty run, in the values' own type."""
-    out = np.empty(len(values), values.dtype)
+    out = recycled_empty(len(values), values.dtype)
     if has_loop(combine, values.dtype):
         loops.accumulate_runs(combine).over(run_spans(offsets), values, offsets, out)
     else:
@@ -137,7 +138,8 @@ def run_lengths(offsets: Offsets) -> Offsets:
 
 
 def offsets_of(lengths: NDArray[Any]) -> Offsets:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
+    offsets = recycled_empty(len(lengths) + 1, np.int64)
+    offsets[0] = 0
     np.add.accumulate(lengths, out=offsets[1:])
     return offsets
 
@@ -147,6 +149,6 @@ def spread_runs(items: NDArray[Any], offsets: Offsets, step: int | None = None) 
     raw = raw_words(items)
     if raw is None:
         return np.repeat(items, run_lengths(offsets))
-    out = np.empty(offsets[-1], raw.dtype)
+    out = recycled_empty(offsets[-1], raw.dtype)
     loops.spread_runs.over(run_spans(offsets), np.ascontiguousarray(raw), offsets, step, out)
     return out.view(items.dtype)

@@ -87,8 +87,9 @@ Side = tuple[Keys, Values, Values]  # Keys, values as raw words, and the fill va
 
 @inline
 def _unite(
-    i: int, j: int, steps: Steps, a: Side, b: Side, keys: Keys, at: int, count: int, a_out: Values, b_out: Any
-) -> tuple[int, int]:
+    i: int, j: int, steps: Steps, a: Side, b: Side, keys: Keys, at: int, count: int, a_out: Values,
+    b_out: Values | None, under: Values | None,
+) -> tuple[int, int]:  # fmt: skip
     (a_keys, a_values, a_fill), (b_keys, b_values, b_fill) = a, b
     a_last, b_last, a_absent, b_absent = len(a_values) - 1, len(b_values) - 1, a_fill[0], b_fill[0]
     done, passed = 0, i + j
@@ -98,11 +99,12 @@ def _unite(
         a_at, b_at = min(i, a_last), min(j, b_last)
         for word in range(len(keys)):
             keys[word][at + done] = choose(in_a != 0, a_keys[word][a_at], b_keys[word][b_at])
-        if b_out is None:
-            a_out[done] = choose(in_a != 0, a_values[a_at], b_values[b_at])
-        else:
-            a_out[done] = choose(in_a != 0, a_values[a_at], a_absent)
+        # Two tests, with no `else`: only a branch on an argument that is None goes untyped.
+        if under is not None:
+            a_absent = under[b_at]
+        if b_out is not None:
             b_out[done] = choose(in_b != 0, b_values[b_at], b_absent)
+        a_out[done] = choose(in_a != 0, a_values[a_at], a_absent)
         i += in_a
         j += in_b
         done += in_a | in_b
@@ -112,8 +114,9 @@ def _unite(
 
 @inline
 def _intersect(
-    i: int, j: int, steps: Steps, a: Side, b: Side, keys: Keys, at: int, count: int, a_out: Values, b_out: Any
-) -> tuple[int, int]:
+    i: int, j: int, steps: Steps, a: Side, b: Side, keys: Keys, at: int, count: int, a_out: Values,
+    b_out: Values, under: None,
+) -> tuple[int, int]:  # fmt: skip
     a_keys, a_values, b_values = a[0], a[1], b[1]
     done, passed = 0, i + j
     while done < count:
@@ -144,12 +147,13 @@ def follow(shared_only: bool) -> Kernel:
         keys: Keys,
         a_out: Values,
         b_out: Values | None,
+        under: Values | None,
     ) -> None:
         """From ``i, j`` on, fill ``a_out`` and ``b_out``, and ``keys`` from ``at``. Trusts: no side is empty.
 
-        In a union without ``b_out``, the values of ``b`` stand in for those that ``a`` lacks.
+        In a union, ``under`` may have a value for each key of ``b``, to stand in where ``a`` has none.
         """
-        walk(i, j, steps, a, b, keys, at, len(a_out), a_out, b_out)
+        walk(i, j, steps, a, b, keys, at, len(a_out), a_out, b_out, under)
 
     return follow
 
@@ -170,7 +174,7 @@ def combine(shared_only: bool, function: Callable[[Any, Any], Any]) -> Kernel:
         absent, any_fill, any_special = fill[0], False, False
         for at in range(start, stop, words.shape[1]):
             count = min(words.shape[1], stop - at)
-            i, j = walk(i, j, steps, a, b, keys, at, count, words[0], words[1])
+            i, j = walk(i, j, steps, a, b, keys, at, count, words[0], words[1], None)
             for k in range(count):
                 left, right = numbers[0, k], numbers[1, k]
                 result = function(left, right)

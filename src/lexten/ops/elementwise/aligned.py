@@ -8,7 +8,7 @@ import numpy as np
 from lexten.entries import Entries, Keys, prune
 from lexten.entries.merge import Merge, same_keys, union
 from lexten.entries.search import values_at
-from lexten.kernels import is_computable
+from lexten.kernels import Span, is_computable
 from lexten.ops.elementwise.operation import Operation, Read, Values, evaluate, fill_column
 
 MIN_RATIO_TO_SEARCH = 16  # With this many times the entries on one side, looking up beats merging.
@@ -30,33 +30,44 @@ def apply_aligned(operation: Operation, operands: Sequence[Entries]) -> Entries:
         )
     if len(operands) == 2 and operation.threaded and first.nnz and operands[1].nnz:
         return _apply_to_pair(operation, *operands)
-    keys, read = _align(operands)
+    keys, read, cuts = _align(operands, operation.threaded)
     fill = operation.fill(operands, occurs=len(keys[0]) < first.size)
-    return evaluate(operation, first.layout, keys, fill, read)
+    return evaluate(operation, first.layout, keys, fill, read, cuts)
 
 
-def _align(operands: Sequence[Entries]) -> tuple[Keys, Read]:
-    """The keys that any operand stores, and a reader of all operands' values there."""
-    keys, *columns = union(operands[0], operands[1])
-    rows: list[Any] = [None, None]  # Where each key is in a column that was made before more keys came.
-    for operand in operands[2:]:
-        count = len(keys[0])
-        keys, earlier, column = union(Entries(operand.layout, keys, np.arange(count), np.int64(-1)), operand)
-        if len(earlier) > count:
-            for place, each in enumerate(rows):
-                if each is None:
-                    columns[place] = np.concatenate([columns[place], fill_column(operands[place])])
-                rows[place] = earlier if each is None else np.append(each, -1).take(earlier)
-        columns.append(column)
-        rows.append(None)
+def _align(operands: Sequence[Entries], by_blocks: bool) -> tuple[Keys, Read, list[Span] | None]:
+    """The keys that any operand stores, a reader of all operands' values there, and its blocks if it has any."""
+    *earlier, last = operands
+    spread = earlier[:1]
+    for operand in earlier[1:]:
+        spread = _on_common_keys(spread, operand)
+    if not (by_blocks and spread[0].nnz and last.nnz) or same_keys(spread[0].keys, last.keys):
+        whole = _on_common_keys(spread, last)
+        return whole[0].keys, lambda i, j: [each.values[i:j] for each in whole], None
+    merge = Merge(spread[0], last)
 
     def read(start: int, stop: int) -> list[Values]:
-        return [
-            column[start:stop] if each is None else column.take(each[start:stop])
-            for column, each in zip(columns, rows, strict=True)
-        ]
+        pairs = [merge.read(start, stop, each) for each in spread]
+        return [*[own for own, _ in pairs], pairs[0][1]]
 
-    return keys, read
+    return merge.keys, read, merge.blocks
+
+
+def _on_common_keys(spread: Sequence[Entries], operand: Entries) -> list[Entries]:
+    """Operands that have the same keys, and one more, each with a value at every key of any of them."""
+    if len(spread) == 1:
+        keys, *columns = union(spread[0], operand)
+    else:
+        places = spread[0].with_values(np.arange(spread[0].nnz), np.int64(-1))
+        keys, rows, added = union(places, operand)
+        columns = [
+            np.append(each.values, fill_column(each)).astype(each.dtype, copy=False)[rows] for each in spread
+        ]
+        columns.append(added)
+    return [
+        Entries(each.layout, keys, column, each.fill)
+        for each, column in zip((*spread, operand), columns, strict=True)
+    ]
 
 
 def _apply_to_pair(operation: Operation, a: Entries, b: Entries) -> Entries:

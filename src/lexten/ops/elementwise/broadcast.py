@@ -14,9 +14,10 @@ from lexten.entries.values import check_dtype, differs
 from lexten.memory import require_memory
 from lexten.ops.elementwise.gather import gather, united
 from lexten.ops.elementwise.layers import above, build_layers, count_cells, rows_under
-from lexten.ops.elementwise.operation import Operation, Values, evaluate, fill_column
+from lexten.ops.elementwise.operation import Operation, Values, evaluate, fill_column, representative
 from lexten.ops.elementwise.shapes import Shape, within
 from lexten.ops.rearrange import broadcast_to
+from lexten.ops.rearrange.fills import tally
 
 MIXES_PER_ENTRY = 8  # Enough for a few masks beside one operand of any values.
 WORKING_COPIES = 3  # Of the result, while its parts are expanded, sorted and merged.
@@ -84,7 +85,7 @@ def _as_sparse(operand: Entries | Values, order: tuple[int, ...], least: bool) -
     flat = operand.reshape(-1)
     bits = _bits(flat)
     if least:
-        distinct, counts = np.unique(bits, return_counts=True)
+        distinct, counts = tally(bits)
         stored = differs(bits, distinct[counts.argmax()])
     else:
         stored = differs(bits, bits[0])
@@ -106,15 +107,15 @@ def _columns(operands: Sequence[Entries], layer: Entries) -> list[Values]:
 
 def _common_result(operation: Operation, columns: Sequence[Sequence[Values]]) -> Values | None:
     """The one result of all the lower layers, if they quietly agree."""
-    fill = None
+    found = []
     for values in columns:
         if (results := operation.attempt(values)) is None:
             return None
         check_dtype(results.dtype)
-        fill = results[:1].copy() if fill is None else fill
-        if differs(results, fill[0]).any():
+        found.append(representative(results))
+        if differs(results, found[0]).any():
             return None
-    return fill
+    return np.array([representative(np.array(found))], results.dtype) if found else None
 
 
 def _with_results(layer: Entries, results: Values) -> Entries:
@@ -127,7 +128,7 @@ def _assemble(
 ) -> Entries:
     dtype = np.result_type(stored.values, *[part.values for part in parts])
     dtype = stored.dtype if dtype == stored.dtype.newbyteorder("=") else dtype
-    fill = _commonest(
+    fill = _fill_of(
         np.concatenate([part.values for part in parts], dtype=dtype), np.concatenate(weights), stored
     )
     keeps = [differs(part.values, fill) for part in parts]
@@ -149,24 +150,18 @@ def _assemble(
     return prune(stored if background is None else overlay(stored, background))
 
 
-def _commonest(values: Values, weights: NDArray[Any], stored: Entries) -> Any:
+def _fill_of(values: Values, weights: NDArray[Any], stored: Entries) -> Any:
     """The value of most cells, zero if it ties. One value that all the absent cells share always wins."""
     if not differs(values, values[0]).any():
-        return values[0]
-    distinct, totals = _tally(values, weights)
+        return representative(values)
+    distinct, totals = tally(values, weights)
     runner_up, winner = np.sort(np.append(totals, 0))[-2:]
     if winner - runner_up <= stored.nnz:
-        more, counts = np.unique(stored.values, return_counts=True)
-        distinct, totals = _tally(np.concatenate([distinct, more]), np.concatenate([totals, counts]))
+        more, counts = tally(stored.values)
+        distinct, totals = tally(np.concatenate([distinct, more]), np.concatenate([totals, counts]))
     best = distinct[totals == totals.max()]
-    return best[differs(best, np.zeros((), best.dtype)[()]).argmin()]
-
-
-def _tally(values: Values, weights: NDArray[Any]) -> tuple[Values, NDArray[Any]]:
-    distinct, groups = np.unique(values, return_inverse=True)
-    totals = np.zeros(len(distinct), weights.dtype)
-    np.add.at(totals, groups, weights)
-    return distinct, totals
+    fill = best[differs(best, np.zeros((), best.dtype)[()]).argmin()]
+    return representative(np.append(values[~differs(values, fill)], fill))
 
 
 def _expand(part: Entries, higher: Sequence[Entries], full: Entries) -> Entries:

@@ -97,8 +97,7 @@ def evaluate(
             values = values.astype(np.result_type(values, fill))
             fill_value = fill.astype(values.dtype)[0]
         keep = differs(values, fill_value)
-        entries = Entries(layout, keys, values, fill_value)
-        return entries if np.count_nonzero(keep) == count else compress(entries, keep)
+        return _kept(Entries(layout, keys, values, fill_value), keep, int(np.count_nonzero(keep)))
     values = recycled_empty(count, fill.dtype)
     is_own_mask = fill.dtype == bool and not fill_value
     keep = values if is_own_mask else np.empty(count, bool)
@@ -111,7 +110,21 @@ def evaluate(
         return int(np.count_nonzero(keep[start:stop]))
 
     kept = sum(parallel_map(run, cuts))
-    if not kept:
-        return Entries(layout, layout.empty_keys(0), fill[:0].copy(), fill_value)
-    entries = Entries(layout, keys, values, fill_value)
-    return entries if kept == count else compress(entries, keep)
+    return _kept(Entries(layout, keys, values, fill_value), keep, kept)
+
+
+def _kept(entries: Entries, keep: NDArray[np.bool_], kept: int) -> Entries:
+    """The ``kept`` entries that ``keep`` marks. The others equal the fill value."""
+    if kept == entries.nnz:
+        return entries
+    if entries.nnz == entries.size:  # They are its only cells, so a zero can have their sign.
+        entries = entries.with_values(entries.values, representative(entries.values[~keep]))
+    return compress(entries, keep) if kept else Entries.full(entries.shape, entries.fill, entries.order)
+
+
+def representative(equals: Values) -> Any:
+    """One of some values that count as equal. Of zeros, it is -0.0 only if they all are."""
+    first = equals.flat[0]
+    if equals.dtype.kind == "f" and first == 0 and np.signbit(first):
+        return equals.flat[np.signbit(equals).argmin()]
+    return first

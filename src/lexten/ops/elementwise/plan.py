@@ -12,7 +12,7 @@ from lexten.entries.values import check_dtype, differs
 from lexten.ops.elementwise.aligned import apply_aligned
 from lexten.ops.elementwise.broadcast import apply_broadcast
 from lexten.ops.elementwise.gather import gather, united
-from lexten.ops.elementwise.operation import Operation, Values, evaluate, fill_column
+from lexten.ops.elementwise.operation import Operation, Values, evaluate, fill_column, representative
 from lexten.ops.elementwise.shapes import Shape, broadcast_shapes
 from lexten.ops.rearrange import broadcast_to
 from lexten.ops.rearrange.reshapes import at_rank
@@ -37,7 +37,7 @@ def apply(
         return apply_aligned(Operation(function, operands, slots, threaded), arrays)
 
     target = broadcast_shapes(*[array.shape for array in arrays]) if shape is None else shape
-    constants = [_without_repeats(operand) for operand in operands]
+    constants = [without_repeats(operand) for operand in operands]
     slots = [slot for slot in slots if constants[slot].ndim]
     arrays = [_with_rank(constants[slot], len(target)) for slot in slots]
     if not arrays:
@@ -56,7 +56,7 @@ def _are_aligned(arrays: Sequence[Any]) -> bool:
     return bool(arrays[0].layout.shape)
 
 
-def _without_repeats(operand: Any) -> Any:
+def without_repeats(operand: Any) -> Any:
     """Make a 0-d tensor or a one-cell array a 0-d array, and undo ``np.broadcast_to``."""
     if type(operand) is Entries:
         return operand if operand.ndim else to_dense(operand)
@@ -109,7 +109,8 @@ def _apply_arrays(
         if absent is not None and _is_constant(absent):
             if aligned:
                 cells = united(sparse)
-                return evaluate(operation, cells.layout, cells.keys, absent.flat[:1], gather(arrays, cells))
+                fill = np.array([representative(absent)], absent.dtype)
+                return evaluate(operation, cells.layout, cells.keys, fill, gather(arrays, cells))
         elif may_be_dense and not (operation.function is np.multiply and not sparse[0].fill):
             if absent is None or not aligned or not absent.flags.c_contiguous:
                 return operation([to_dense(each) if isinstance(each, Entries) else each for each in arrays])

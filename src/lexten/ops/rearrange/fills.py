@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lexten.entries import Entries, from_dense, to_dense
 from lexten.entries.values import differs
@@ -27,6 +28,16 @@ def commonest(cell_counts: Iterable[tuple[Any, int]]) -> Any:
         else:
             totals.append([fill, cells])
     return max(totals, key=lambda total: total[1])[0]
+
+
+def tally(values: NDArray[Any], weights: NDArray[Any] | None = None) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct values, and how many cells have each, if each item stands for one cell or for its weight."""
+    if weights is None:
+        return np.unique(values, return_counts=True)
+    distinct, groups = np.unique(values, return_inverse=True)
+    totals = np.zeros(len(distinct), weights.dtype)
+    np.add.at(totals, groups, weights)
+    return distinct, totals
 
 
 def refill(entries: Entries, fill: Any, way_out: str = WAY_OUT) -> Entries:

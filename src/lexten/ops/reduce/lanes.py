@@ -55,7 +55,3 @@ def with_axis_last(entries: Entries, axis: int) -> Entries:
 def lane_offsets(entries: Entries) -> Offsets:
     """The runs of entries that differ only in the dimension that is last in order."""
     return run_offsets(entries.keys, entries.layout.prefix(entries.ndim - 1))
-
-
-def last_coordinates(entries: Entries) -> NDArray[np.int64]:
-    return entries.keys[-1] & entries.layout.fields[entries.order[-1]].mask

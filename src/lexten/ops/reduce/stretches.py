@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, Keys
-from lexten.entries.runs import Offsets, offsets_of, run_lengths, spread_runs
-from lexten.ops.reduce.lanes import first_keys, lane_offsets, last_coordinates
+from lexten.entries.merge import as_words, from_words
+from lexten.entries.runs import Offsets, offsets_of, run_spans, spread_runs
+from lexten.kernels import stretches as loops
+from lexten.kernels.buffers import recycled_empty
+from lexten.ops.reduce.lanes import first_keys, lane_offsets
 
 
 class Stretches(NamedTuple):
@@ -21,29 +24,14 @@ class Stretches(NamedTuple):
 
 def lane_stretches(entries: Entries) -> Stretches:
     """Cut the lanes along the dimension that is last in order."""
-    extent, count = entries.shape[entries.order[-1]], entries.nnz
-    runs, places = lane_offsets(entries), last_coordinates(entries)
-    firsts, lasts = runs[:-1], runs[1:] - 1
-    # An entry brings the gap before it, and the last of a lane the gap after it too.
-    before = places.copy()
-    before[1:] -= places[:-1] + 1
-    before[firsts] = places[firsts]
-    has_gap = before > 0
-    brought = has_gap + 1
-    brought[lasts] += places[lasts] < extent - 1
-    bounds = offsets_of(brought)
-    at = bounds[:count] + has_gap
-    offsets, total = bounds[runs], int(bounds[-1])
-
-    values = np.full(total, entries.fill, entries.dtype)
-    values[at] = entries.values
-    starts = np.zeros(total + 1, np.int64)
-    starts[at + 1] = places + 1
-    starts[at] = places
-    starts[offsets] = 0
-    lengths = run_lengths(starts)
-    lengths[offsets[1:] - 1] += extent
-    *upper, lowest = first_keys(entries.keys, runs)
-    keys = [spread_runs(word, offsets) for word in (*upper, lowest - places[firsts])]
-    keys[-1] += starts[:-1]
-    return Stretches(tuple(keys), lengths, values, offsets)
+    axis, runs = entries.order[-1], lane_offsets(entries)
+    parts = run_spans(runs)
+    lanes = entries.keys[-1], entries.layout.fields[axis].mask, entries.shape[axis], runs
+    counts = recycled_empty(len(runs) - 1, np.int64)
+    loops.count_stretches.over(parts, *lanes, counts)
+    offsets = offsets_of(counts)
+    words, fill = as_words(entries)
+    starts, lengths, out = [recycled_empty(offsets[-1], dtype) for dtype in (np.int64, np.int64, words.dtype)]
+    loops.list_stretches.over(parts, *lanes, words, fill, offsets, starts, lengths, out)
+    upper = [spread_runs(word, offsets) for word in first_keys(entries.keys[:-1], runs)]
+    return Stretches((*upper, starts), lengths, from_words(out, entries), offsets)

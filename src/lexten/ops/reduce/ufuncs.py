@@ -16,7 +16,7 @@ from lexten.ops.reduce.lanes import group_lanes, with_axis_last
 from lexten.ops.reduce.plan import Plan, Reduced, plan_reduction
 from lexten.ops.reduce.stretches import lane_stretches
 
-_SPREAD_NAN = (np.add, np.multiply, np.maximum, np.minimum)
+SPREAD_NAN = (np.add, np.multiply, np.maximum, np.minimum)
 # ufunc(anything, this) changes nothing.
 _RIGHT_IDENTITIES = {
     np.subtract: 0,
@@ -73,11 +73,8 @@ def reduce(
     if not is_reorderable(ufunc, result):
         return _reduce_in_sequence(entries, ufunc, plan, keepdims, result, initial)
     reduced = reduce_unordered(entries, ufunc, plan, result)
-    if initial is None and ufunc in (
-        np.gcd,
-        np.hypot,
-    ):  # NumPy starts from 0, which drops a lone value's sign.
-        initial = result.type(0)
+    if initial is None and ufunc in (np.gcd, np.hypot):
+        initial = result.type(0)  # NumPy starts from 0, which drops a lone value's sign.
     if initial is not None:
         reduced = Reduced(reduced.keys, ufunc(initial, reduced.values), ufunc(initial, reduced.fill))
     return reduced.entries(plan, result)
@@ -103,7 +100,7 @@ def reduce_unordered(entries: Entries, ufunc: np.ufunc, plan: Plan, dtype: np.dt
         keys, totals, _ = fold_lanes(entries, plan, ufunc, values, wide, counted=False)
         return Reduced(keys, totals, fill)
     steady, none_full = is_steady(ufunc, fill), plan.extent > entries.nnz
-    if none_full and fill != fill and ufunc in _SPREAD_NAN and wide.kind == "f":
+    if none_full and fill != fill and ufunc in SPREAD_NAN and wide.kind == "f":
         return Reduced.constant(plan, fill)
     folded = fold_lanes(entries, plan, ufunc, values, wide, counted=not (steady and none_full))
     keys, totals, counts = folded

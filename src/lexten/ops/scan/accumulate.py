@@ -4,16 +4,27 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lexten.entries import Entries, KeyLayout, argsort_keys, from_dense, pack, prune, to_dense, unpack
+from lexten.entries import (
+    Entries,
+    KeyLayout,
+    argsort_keys,
+    compress,
+    from_dense,
+    pack,
+    prune,
+    to_dense,
+    unpack,
+)
 from lexten.entries.runs import accumulate_runs, offsets_of, spread_runs
 from lexten.entries.values import differs
+from lexten.kernels import spans
+from lexten.kernels.stretches import mark_gapless
 from lexten.memory import require_memory
-from lexten.ops.rearrange.fills import cast
+from lexten.ops.rearrange.fills import cast, tally
 from lexten.ops.reduce.lanes import first_keys, with_axis_last
 from lexten.ops.reduce.stretches import Stretches, lane_stretches
-from lexten.ops.reduce.ufuncs import settles
+from lexten.ops.reduce.ufuncs import SPREAD_NAN, settles
 
 _WAY_OUT = "slice the tensor first, or work on the stored values alone with lx.stored.map_values"
 
@@ -29,9 +40,10 @@ def accumulate(entries: Entries, ufunc: np.ufunc, axis: int, dtype: Any = None) 
             entries, f"{what}, where the fill value {entries.fill} changes the result at every cell,"
         )
         cells = ufunc.accumulate(to_dense(entries), axis, entries.dtype.type)
-        return from_dense(cells, _commonest(cells.reshape(-1), None)[0])
+        distinct, totals = tally(cells)
+        return from_dense(cells, distinct[totals.argmax()])
     entries = with_axis_last(entries, axis)
-    stretches = lane_stretches(entries)
+    stretches = lane_stretches(_before_first_gaps(entries) if _absorbs(ufunc, entries) else entries)
     stretches = stretches._replace(values=accumulate_runs(ufunc, stretches.values, stretches.offsets))
     return _write_out(entries.layout, stretches, entries.fill, what)
 
@@ -41,21 +53,31 @@ def require_dense(entries: Entries, what: str) -> None:
     require_memory(entries.size * (3 * entries.dtype.itemsize + 8 * (entries.ndim + 3)), what, _WAY_OUT)
 
 
-def _commonest(values: NDArray[Any], weights: NDArray[Any] | None) -> tuple[Any, float]:
-    distinct, numbers = np.unique(values, return_inverse=True)
-    totals = np.bincount(numbers, weights)
-    return distinct[totals.argmax()], totals.max()
+def _before_first_gaps(entries: Entries) -> Entries:
+    """Drop the entries that lie past an unstored cell, along the dimension that is last in order."""
+    keep = np.empty(entries.nnz, bool)
+    mask = entries.layout.fields[entries.order[-1]].mask
+    mark_gapless.over(spans(entries.nnz), entries.keys, mask, keep)
+    return compress(entries, keep)
+
+
+def _absorbs(ufunc: np.ufunc, entries: Entries) -> bool:
+    """Whether no entry can change a running result that has met the fill value."""
+    fill, kind = entries.fill, entries.dtype.kind
+    if fill != fill:
+        return kind == "f" and ufunc in SPREAD_NAN
+    return ufunc is np.multiply and not fill and kind in "biuf" and bool(np.isfinite(entries.values).all())
 
 
 def _write_out(layout: KeyLayout, stretches: Stretches, empty: Any, what: str) -> Entries:
     """Store the cells of the stretches. The lanes that they leave out hold ``empty``."""
     keys, lengths, values, _ = stretches
     fill, kept = empty, differs(values, empty)
-    stored, size = lengths.sum(dtype=float, where=kept), min(math.prod(layout.shape), 2**1000)
+    stored, size = (lengths * kept).sum(dtype=float), min(math.prod(layout.shape), 2**1000)
     if 2 * stored > size:
-        rival, covered = _commonest(values[kept], lengths[kept])
-        if covered > size - stored:
-            fill, stored = rival, size - covered
+        distinct, totals = tally(values[kept], lengths[kept].astype(float))
+        if (covered := totals.max()) > size - stored:
+            fill, stored = distinct[totals.argmax()], size - covered
             keys, lengths, values = _with_empty_lanes(layout, stretches, empty)
             kept = differs(values, fill)
     require_memory(int(stored) * (8 * layout.words + values.itemsize), what, _WAY_OUT)
