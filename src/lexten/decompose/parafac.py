@@ -79,10 +79,10 @@ def cp(
 
 def _known_cells(x: Any) -> Entries:
     """A dense array stores every cell, so its zeros are known values."""
-    operand = as_operand(x)
+    operand = x if np.ma.isMaskedArray(x) else as_operand(x)
     if isinstance(operand, Entries):
         return operand
-    dense = x if np.ma.isMaskedArray(x) else np.asarray(operand)
+    dense = np.asanyarray(operand)
     check_dtype(dense.dtype)
     return from_dense(np.ma.filled(dense.astype(model_type(dense.dtype, "cp"), copy=False), np.nan), np.nan)
 

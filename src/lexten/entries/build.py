@@ -13,7 +13,7 @@ from lexten.entries.order import sort_into
 from lexten.entries.pack import pack, unpack, weighted_sums
 from lexten.entries.runs import count_runs, fold_runs, run_offsets
 from lexten.entries.store import Entries
-from lexten.entries.values import as_fill, check_dtype, differs
+from lexten.entries.values import as_array, as_fill, check_dtype, differs
 from lexten.memory import require_memory
 
 Duplicates = Literal["sum", "first", "last", "min", "max", "error"]
@@ -31,7 +31,8 @@ def from_coords(
     order: tuple[int, ...] | None = None,
 ) -> Entries:
     """Check a user's coordinates and values, and sort a copy of them into ``order``."""
-    coords, values = as_coords(coords), np.asarray(data)
+    _check_policy(duplicates)
+    coords, values = as_coords(coords), as_array(data)
     shape = implied_shape(coords) if shape is None else as_shape(shape)
     count = entry_count(coords)
     if count == 0 and len(coords) <= 1:  # An empty list says nothing of the rank.
@@ -47,6 +48,11 @@ def from_coords(
     return from_keys(layout, pack(coords, layout), values, fill, duplicates, borrowed=True)
 
 
+def _check_policy(duplicates: Any) -> None:
+    if duplicates not in _POLICIES:
+        raise ValueError(f"duplicates must be one of {', '.join(map(repr, _POLICIES))}, not {duplicates!r}")
+
+
 def from_keys(
     layout: KeyLayout,
     keys: Keys,
@@ -60,8 +66,8 @@ def from_keys(
 
     The arrays are taken over, except ``borrowed`` values.
     """
-    if duplicates is not None and duplicates not in _POLICIES:
-        raise ValueError(f"duplicates must be one of {', '.join(map(repr, _POLICIES))}, not {duplicates!r}")
+    if duplicates is not None:
+        _check_policy(duplicates)
     given = values
     keys, values = sort_into(keys, np.ascontiguousarray(values), layout, layout, len(layout.shape))
     if duplicates is not None and count_runs(keys) < len(values):
@@ -83,7 +89,7 @@ def from_keys(
 
 def from_dense(array: Any, fill_value: Any = None) -> Entries:
     """Store the cells of a dense array that are not the fill value."""
-    array = np.asarray(array)
+    array = as_array(array)
     check_dtype(array.dtype)
     if array.ndim == 0 and fill_value is None:
         fill_value = array  # As in pydata/sparse. It also keeps the sign of a zero.

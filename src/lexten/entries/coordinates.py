@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lexten.entries.layout import MAX_EXTENT, MAX_RANK, as_axes, as_shape, key_layout
 from lexten.entries.pack import Coords, describe_outside, first_outside, pack
 from lexten.entries.sort import argsort_keys
+from lexten.entries.values import as_array
 from lexten.kernels import parallel_map, spans
 
 
@@ -28,7 +29,7 @@ def as_coords(coords: Any) -> Coords:
 
 
 def _as_integers(coords: Any) -> NDArray[Any]:
-    array = np.asarray(coords)
+    array = as_array(coords)
     if array.dtype.kind in "iu":
         return array
     if array.size == 0:

@@ -61,9 +61,8 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
     return Entries(layout, keys, values.view(largest.dtype), largest.fill)
 
 
-Runs = tuple[
-    NDArray[np.int64], list[tuple[int, int]]
-]  # Rows of source, length and target; each thread's share.
+# Rows of source, length and target; and each thread's share of them.
+Runs = tuple[NDArray[np.int64], list[tuple[int, int]]]
 
 
 def _offset(layout: KeyLayout, axis: int, start: int) -> tuple[int, ...]:

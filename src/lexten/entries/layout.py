@@ -60,9 +60,8 @@ def key_layout(shape: tuple[int, ...], order: tuple[int, ...] | None = None) -> 
     if len(shape) > MAX_RANK:
         raise ValueError(f"a tensor has at most {MAX_RANK} dimensions, not {len(shape)}")
     order = tuple(range(len(shape))) if order is None else tuple(map(int, order))
-    shape = tuple(
-        map(int, shape)
-    )  # NumPy integers hash alike, and would reach later callers through the cache.
+    # NumPy integers hash alike, and would reach later callers through the cache.
+    shape = tuple(map(int, shape))
     used = [0]
     ends = {}
     for dim in order:

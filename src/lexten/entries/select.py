@@ -29,9 +29,8 @@ def compress(entries: Entries, keep: NDArray[np.bool_]) -> Entries:
     if ends[-1] == entries.nnz:
         return entries
     raw = raw_words(entries.values)
-    if (
-        raw is None or ends[-1] < entries.nnz // 32
-    ):  # For so few, reading every entry costs more than seeking.
+    # For so few, reading every entry costs more than seeking.
+    if raw is None or ends[-1] < entries.nnz // 32:
         return take(entries, np.flatnonzero(keep))
     keys, values = entries.layout.empty_keys(ends[-1]), recycled_empty(ends[-1], raw.dtype)
     arrays = keep, entries.keys, raw, keys, values

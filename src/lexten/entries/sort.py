@@ -99,9 +99,8 @@ def _deal(
     )
     most = min(bins, 2 * count // max(target, 1) + 2)
     bucket_of, bounds = np.empty(bins, np.uint16), np.zeros(most + 1, np.int64)
-    cursors = np.zeros(
-        (len(parts), most + 8), np.int64
-    )  # The slack keeps threads off each other's cache lines.
+    # The slack keeps threads off each other's cache lines.
+    cursors = np.zeros((len(parts), most + 8), np.int64)
     buckets = loops.group_bins(counts, target, bucket_of, cursors, bounds)
     loops.deal.map(
         [(*part, values, bucket_of, row, out_keys, out) for part, row in zip(parts, cursors, strict=True)]

@@ -32,10 +32,12 @@ class Entries:
         self._cache: dict[Hashable, Any] = {}
 
     @classmethod
-    def full(cls, shape: tuple[int, ...], fill: Any, order: tuple[int, ...] | None = None) -> "Entries":
-        """Entries that store nothing: every cell is the NumPy scalar ``fill``."""
+    def full(
+        cls, shape: tuple[int, ...], fill: Any, order: tuple[int, ...] | None = None, dtype: Any = None
+    ) -> "Entries":
+        """Entries that store nothing: every cell is the NumPy scalar ``fill``. Only ``dtype`` has a byte order."""
         layout = key_layout(shape, order)
-        return cls(layout, layout.empty_keys(0), np.empty(0, fill.dtype), fill)
+        return cls(layout, layout.empty_keys(0), np.empty(0, fill.dtype if dtype is None else dtype), fill)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,6 +73,10 @@ class Entries:
 
     def with_values(self, values: NDArray[Any], fill: Any) -> "Entries":
         return Entries(self.layout, self.keys, values, fill)
+
+    def blank(self, shape: tuple[int, ...], order: tuple[int, ...] | None = None) -> "Entries":
+        """No entries in this shape, with the same fill value and type."""
+        return Entries.full(shape, self.fill, order, self.dtype)
 
     def between(self, start: int, stop: int) -> "Entries":
         """A view of the entries at these stored positions, in the same shape."""

@@ -1,9 +1,13 @@
-"""What may be stored, and when a value counts as the fill value."""
+"""What may be stored, how it is handed out, and when a value counts as the fill value."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# The kinds of value that only some kinds of tensor can hold. Text is for times, such as "NaT".
+_HELD_IN = {"c": "c", "m": "m", "M": "M", "S": "mM", "U": "mM"}
 
 
 def check_dtype(dtype: np.dtype[Any]) -> None:
@@ -12,24 +16,46 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
         raise TypeError(f"a sparse tensor holds numbers, booleans or times, not values of type {dtype}")
 
 
+def as_array(value: Any, dtype: Any = None) -> NDArray[Any]:
+    """``np.asarray``, except that the data under a mask is not taken for values."""
+    if hasattr(value, "_mask") and isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise TypeError("a sparse tensor cannot keep the mask of a masked array; pass `array.filled(value)`")
+    return np.asarray(value, dtype)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view of a contiguous array for a user. Unlike a cleared flag, ``setflags`` cannot undo it."""
+    memory = array.reshape(-1).view(np.uint8).data.toreadonly()
+    return np.frombuffer(memory, array.dtype).reshape(array.shape)
+
+
 def as_fill(fill_value: Any, dtype: np.dtype[Any]) -> Any:
     """Make a user's fill value a scalar of ``dtype``. None is zero. Floats may round; nothing else may change."""
     if fill_value is None or (type(fill_value) is int and fill_value == 0):
         return np.zeros((), dtype)[()]
-    given = np.asarray(fill_value)
+    given = as_array(fill_value)
     if given.size != 1:
         raise ValueError(f"the fill value must be one number, not an array of shape {given.shape}")
     given = given.reshape(())
     if given.dtype.kind == "c" and dtype.kind != "c" and not given.imag:
         given = given.real
-    if given.dtype.kind != "c" or dtype.kind == "c":
-        with np.errstate(invalid="ignore"):
+    if dtype.kind in _HELD_IN.get(given.dtype.kind, dtype.kind):
+        with np.errstate(invalid="ignore"), suppress(OverflowError):
             fill = given.astype(dtype)
-        if dtype.kind not in "biu" or fill.item() == given.item():
-            return fill[()]
+            if _is_faithful(fill, given):
+                return fill[()]
     raise ValueError(
         f"the fill value {fill_value!r} cannot be held in {dtype}; convert the values with astype"
     )
+
+
+def _is_faithful(fill: NDArray[Any], given: NDArray[Any]) -> bool:
+    if fill.dtype.kind in "biu":
+        return bool(fill.item() == given.item())
+    if fill.dtype.kind not in "mM" or given.dtype.kind in "OSU":
+        return True
+    # NaN stands for NaT.
+    return bool(fill.astype(given.dtype) == given or given != given)
 
 
 def differs(values: Any, fill: Any) -> NDArray[np.bool_]:

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from lexten.entries import Entries
+from lexten.entries.values import as_fill
 from lexten.ops.index import write_cells
 from lexten.tensor.chunks import introduce_to_dask
 from lexten.tensor.reindexing import introduce_to_xarray
 
-MAX_PENDING_CELLS = (
-    1 << 16
-)  # Or an eighth of the entries, so that rewriting those costs a constant for each cell.
+# Or an eighth of the entries, so that rewriting those costs a constant for each cell.
+MAX_PENDING_CELLS = 1 << 16
 
 
 class TensorBase:
@@ -87,8 +87,18 @@ class TensorBase:
 
     @property
     def fill_value(self) -> Any:
-        """The value of every cell that is not stored."""
+        """The value of every cell that is not stored. Assigning to it changes all those cells."""
         return self._stored.fill
+
+    @fill_value.setter
+    def fill_value(self, fill_value: Any) -> None:
+        with self._lock:
+            entries = self._entries
+            self._entries = entries.with_values(entries.values, as_fill(fill_value, entries.dtype))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
     @property
     def nnz(self) -> int:

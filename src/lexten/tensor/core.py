@@ -85,7 +85,7 @@ class SparseTensor(
         idx_dtype: Any = None,
     ) -> None:
         if data is None and isinstance(coords, dict | list | tuple | Iterator):
-            entries = entries_from_items(coords, shape, fill_value)
+            entries = entries_from_items(coords, shape, fill_value, duplicates=duplicates)
         elif data is None:
             entries = _from_array(coords, shape, fill_value)
         else:

@@ -103,7 +103,8 @@ class DOK(_Builder):
 
     def __new__(cls, shape: Any, data: Any = None, dtype: Any = None, fill_value: Any = None) -> Any:
         if isinstance(shape, np.ndarray) or isinstance(as_operand(shape), storage.Entries):
-            return cls.from_coo(shape)
+            array = shape if dtype is None else shape.astype(dtype)
+            return cls.from_coo(SparseTensor(array, fill_value=fill_value))
         if data is not None and not isinstance(data, dict):
             raise ValueError(
                 f"the data of a DOK is a dictionary from positions to values, not {type(data).__name__}"

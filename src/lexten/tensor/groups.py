@@ -1,5 +1,6 @@
 """Runs of entries that agree on some dimensions."""
 
+import operator
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, reorder, run_offsets, take
+from lexten.entries.values import read_only
 
 
 class Group(NamedTuple):
@@ -28,7 +30,7 @@ class Groups:
         self._entries = entries = reorder(entries, dims)
         self.offsets = read_only(run_offsets(entries.keys, entries.layout.prefix(len(dims))))
         self.keys = read_only(take(entries, self.offsets[:-1]).coords(dims))
-        self.values = entries.values.view()
+        self.values = read_only(entries.values)
 
     @cached_property
     def coords(self) -> NDArray[np.int64]:
@@ -37,12 +39,15 @@ class Groups:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def __repr__(self) -> str:
+        return f"<Groups: {len(self)} groups of {len(self.values)} entries>"
+
+    def __getitem__(self, number: int) -> Group:
+        number = range(len(self))[operator.index(number)]
+        run = slice(*self.offsets[number : number + 2])
+        return Group(tuple(self.keys[:, number].tolist()), self.coords[:, run], self.values[run])
+
     def __iter__(self) -> Iterator[Group]:
         coords, values, offsets = self.coords, self.values, self.offsets.tolist()
         for key, start, stop in zip(self.keys.T.tolist(), offsets, offsets[1:], strict=False):
             yield Group(tuple(key), coords[:, start:stop], values[start:stop])
-
-
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.setflags(write=False)
-    return array

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lexten.entries import Entries, from_dense
+from lexten.entries.values import as_array
 from lexten.tensor.base import TensorBase
 from lexten.tensor.chunks import is_dask_array
 from lexten.tensor.foreign import foreign_entries, is_data_array
@@ -22,7 +23,7 @@ def as_operand(value: Any) -> Any:
         return as_operand(value.data)
     if is_dask_array(value):
         return as_operand(value.compute())
-    return foreign_entries(value) or np.asarray(value)
+    return foreign_entries(value) or as_array(value)
 
 
 def lazy_operand(value: Any) -> Any:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, compress, crop, from_coords, reorder
 from lexten.entries.layout import as_shape
-from lexten.entries.values import as_fill, check_dtype
+from lexten.entries.values import as_fill, check_dtype, read_only
 from lexten.memory import require_memory
 from lexten.ops import stored as ops
 from lexten.ops.reduce.ufuncs import is_inexact, widened
@@ -141,7 +141,11 @@ def map_values(
     entries = tensors[0]._entries
 
     def unwrapped(each: Any) -> Any:
-        return _for_each_entry(entries, each, "map_values").view() if isinstance(each, SparseTensor) else each
+        return (
+            read_only(_for_each_entry(entries, each, "map_values"))
+            if isinstance(each, SparseTensor)
+            else each
+        )
 
     result = function(*map(unwrapped, arguments), **{name: unwrapped(each) for name, each in options.items()})
     values = _for_each_entry(entries, np.array(result), "the result of map_values' function")
@@ -158,7 +162,7 @@ def retain(x: Any, to_retain: Any) -> SparseTensor:
     (array([[0, 2]]), array([4, 0]))
     """
     entries = as_entries(x)
-    marks = to_retain(entries.values.view()) if callable(to_retain) else to_retain
+    marks = to_retain(read_only(entries.values)) if callable(to_retain) else to_retain
     marks = _for_each_entry(entries, marks, "to_retain")
     if marks.dtype != bool and marks.size:
         raise TypeError(f"to_retain must hold booleans, not {marks.dtype}")

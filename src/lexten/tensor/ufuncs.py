@@ -34,8 +34,6 @@ def dask_needs_retry(kind: type, others: Sequence[Any]) -> bool:
 
 
 def read_operand(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
-        raise TypeError("a sparse tensor cannot keep the mask of a masked array; pass `array.filled(value)`")
     return value if value is None or type(value) is Entries else as_operand(value)
 
 

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, compress, key_layout, pack, prune, reorder, row_major, values_at
+from lexten.entries import Entries, compress, pack, prune, reorder, row_major, values_at
 from lexten.entries.merge import overlay
 from lexten.entries.values import as_fill
 from lexten.memory import require_memory
 from lexten.ops.index.gather import gather
 from lexten.ops.index.selection import Selection, checked_positions
 from lexten.ops.rearrange import broadcast_to, concatenate, crop_along, refill, relabel, reshape, strided
-from lexten.ops.rearrange.reshapes import blank
 
 Ints = NDArray[np.int64]
 
@@ -22,7 +21,7 @@ Ints = NDArray[np.int64]
 def read(entries: Entries, selection: Selection) -> Entries:
     shape = selection.shape
     if not entries.nnz or 0 in shape:
-        return blank(entries, key_layout(shape))
+        return entries.blank(shape)
     entries = strided(entries, selection.ranges)
     if not selection.lists:
         return relabel(entries, tuple(selection.sources))
@@ -50,7 +49,7 @@ def take_along_axis(
 ) -> Entries:
     """Pick along ``axis`` by integers of the same rank. The other extents broadcast to those of ``shape``."""
     if 0 in shape:
-        return blank(entries, key_layout(shape))
+        return entries.blank(shape)
     if isinstance(indices, Entries):
         return _take_by_entries(entries, indices, axis, shape)
     positions = checked_positions(indices, axis, entries.shape[axis])

@@ -40,9 +40,8 @@ def select(index: Any, extents: tuple[int, ...]) -> Selection:
     skipped = _skipped_dims(items, len(extents))
     ranges, sources = list(map(range, extents)), list[int | None]()
     arrays: list[tuple[int, Any]] = []
-    places: list[
-        tuple[int, int]
-    ] = []  # Of each integer and array: its number in the index, and in the result.
+    # Of each integer and array: its number in the index, and in the result.
+    places: list[tuple[int, int]] = []
     dim = 0
     for number, item in enumerate(items):
         if type(item) is slice:

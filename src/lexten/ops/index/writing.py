@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lexten.entries import Entries, compress, from_dense, from_keys, pack, prune, to_dense
 from lexten.entries.build import flat_positions
 from lexten.entries.merge import overlay
+from lexten.entries.values import as_array
 from lexten.ops.index.cells import write_cells
 from lexten.ops.index.parts import AllBut, Columns, Listed, Part
 from lexten.ops.index.selection import Selection
@@ -29,7 +30,7 @@ _WAY_OUT = "the value is not the tensor's fill value, so each cell must be store
 def as_cell(value: Any, dtype: np.dtype[Any]) -> Any:
     """Convert a value for one cell, as NumPy's assignment does."""
     cell = np.empty(1, dtype)
-    cell[0] = value
+    cell[0] = as_array(value) if isinstance(value, np.ndarray) else value
     return cell[0]
 
 
@@ -41,7 +42,7 @@ def as_value(value: Any, dtype: np.dtype[Any], selection: Selection) -> Value:
     elif selection.is_scalar:
         value = np.asarray(as_cell(value, dtype), dtype)
     elif isinstance(value, np.ndarray):
-        value = np.asarray(value, dtype)
+        value = as_array(value, dtype)
     else:
         given, value = value, np.empty(np.shape(value), dtype)
         value[...] = given

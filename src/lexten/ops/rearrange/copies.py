@@ -13,7 +13,6 @@ from lexten.kernels import copies as loops
 from lexten.kernels import raw_words, spans
 from lexten.memory import require_memory
 from lexten.ops.rearrange.formulas import Planner, Program
-from lexten.ops.rearrange.reshapes import blank
 
 Ints = NDArray[np.int64]
 
@@ -35,7 +34,7 @@ def tile(entries: Entries, counts: tuple[int, ...]) -> Entries:
         tuple([extent * count for extent, count in zip(old.shape, counts, strict=True)]), old.order
     )
     if not total:
-        return blank(entries, new)
+        return entries.blank(new.shape, new.order)
     keys, values = repack(entries.keys, old, new), entries.values
     for ahead, dim in reversed(list(enumerate(old.order))):
         if counts[dim] > 1:
@@ -53,7 +52,7 @@ def repeat(entries: Entries, counts: int | Ints, axis: int) -> Entries:
     require_entries(entries.nnz * counts, entries)
     new, program = _plan_stretch(entries.layout, axis, counts)
     if not entries.nnz or not counts:
-        return blank(entries, new)
+        return entries.blank(new.shape, new.order)
     ahead = new.order.index(axis) + 1
     return Entries(
         new,
@@ -132,7 +131,7 @@ def sliding_windows(entries: Entries, axis: int, width: int) -> Entries:
     """Add a last dimension that holds the ``width`` cells from each position along ``axis``."""
     new, program = _plan_windows(entries.layout, axis, width)
     if not entries.nnz or not width:
-        return blank(entries, new)
+        return entries.blank(new.shape, new.order)
     (coords,) = entries.coords((axis,))
     firsts = np.maximum(coords - (width - 1), 0)
     owners, starts = list_ranges(firsts, np.minimum(coords + 1, new.shape[axis]) - firsts, entries)

@@ -8,7 +8,7 @@ from lexten import entries as storage
 from lexten.entries import Entries, key_layout, repack
 from lexten.entries.merge import overlay
 from lexten.ops.rearrange.fills import commonest, refill, same_fill
-from lexten.ops.rearrange.reshapes import blank, expand_dims
+from lexten.ops.rearrange.reshapes import expand_dims
 
 
 def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
@@ -43,7 +43,7 @@ def pad(entries: Entries, widths: Sequence[Sequence[int]], constants: Sequence[S
         return Entries(layout, repack(part.keys, part.layout, layout, None, tuple(at)), part.values, fill)
 
     parts = [
-        placed(blank(entries.with_values(entries.values, value), key_layout(box)), at)
+        placed(Entries.full(box, value, dtype=entries.dtype), at)
         for box, value, at in borders
         if not same_fill(value, fill)
     ]

@@ -4,15 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-import numpy as np
-
 from lexten.entries import Entries, KeyLayout, key_layout, reorder
 from lexten.ops.rearrange.formulas import ZERO, Formula, Planner, Program
-
-
-def blank(entries: Entries, layout: KeyLayout) -> Entries:
-    """No entries in this layout, with the same fill value and type, byte order included."""
-    return Entries(layout, layout.empty_keys(0), np.empty(0, entries.dtype), entries.fill)
 
 
 def relabel(entries: Entries, sources: tuple[int | None, ...]) -> Entries:
@@ -64,7 +57,7 @@ def reshape(entries: Entries, shape: tuple[int, ...]) -> Entries:
     if shape == entries.shape:
         return entries
     if not entries.nnz:
-        return blank(entries, key_layout(shape))
+        return entries.blank(shape)
     order, layout, program = _plan_reshape(entries.layout, shape)
     entries = reorder(entries, order)
     return Entries(layout, program.keys(entries.keys), entries.values, entries.fill)

@@ -19,7 +19,7 @@ from lexten.entries import (
     sort_keys,
 )
 from lexten.entries.search import search
-from lexten.ops.rearrange.copies import resized
+from lexten.ops.rearrange.copies import plan_placing, resized
 from lexten.ops.rearrange.formulas import ZERO, Planner, Program
 
 MAX_PIECES_TO_CROP = 6  # Each crop reads every entry; past this many, one sort is quicker.
@@ -74,6 +74,20 @@ def _plan_steps(
         backwards,
         new.prefix(against[-1]) if against else None,
     )
+
+
+def without(entries: Entries, axis: int, gone: range) -> Entries:
+    """Drop these slices along ``axis``, and close the gaps."""
+    if not gone:
+        return entries
+    least, step = min(gone[0], gone[-1]), abs(gone.step) if len(gone) > 1 else 1
+    (coords,) = entries.coords((axis,))
+    passed, beyond = np.divmod(coords - least, step)
+    keep = (beyond > 0) | (passed < 0) | (passed >= len(gone))
+    places = (coords - (passed + 1).clip(0, len(gone)))[keep]
+    entries = compress(entries, keep)
+    new, program = plan_placing(entries.layout, (axis,), entries.shape[axis] - len(gone), entries.order)
+    return Entries(new, program.keys((*entries.keys, places)), entries.values, entries.fill)
 
 
 def flip(entries: Entries, axes: Sequence[int]) -> Entries:

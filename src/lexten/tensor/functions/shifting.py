@@ -8,10 +8,10 @@ import numpy as np
 from lexten.entries import Entries
 from lexten.entries.layout import as_axes, as_shape
 from lexten.ops import rearrange as ops
-from lexten.tensor.arguments import as_axis, as_axis_list, as_integer_list
+from lexten.tensor.arguments import as_axis, as_axis_list, as_dense, as_integer_list
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import implements
-from lexten.tensor.operands import as_entries
+from lexten.tensor.operands import as_entries, as_operand
 
 __all__ = ["delete", "flip", "fliplr", "flipud", "repeat", "roll", "rot90", "tile"]
 
@@ -38,6 +38,8 @@ def fliplr(m: Any) -> SparseTensor:
 @implements(np.rot90)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> SparseTensor:
     """Turn by ``k`` right angles, from the first of ``axes`` towards the second."""
+    if np.size(axes) != 2:
+        raise ValueError(f"rot90 turns in a plane of two axes, not {axes}")
     first, second = as_axes(axes, np.ndim(m), "axes")
     turns = operator.index(k) % 4
     flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
@@ -80,11 +82,14 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> SparseTensor:
     """Drop the slices along ``axis`` that an integer, a slice, a list or a mask names."""
     tensor = as_tensor(arr) if axis is not None else as_tensor(arr).ravel()
     axis = as_axis(axis or 0, tensor.ndim)
-    entries, extent = tensor._entries, tensor.shape[axis]
-    if isinstance(obj, slice) and (gone := range(extent)[obj]) and abs(gone.step) == 1:
-        least, greatest = sorted((gone[0], gone[-1]))
-        ends = ops.crop_along(entries, axis, 0, least), ops.crop_along(entries, axis, greatest + 1, extent)
-        return wrap(ops.concatenate(ends, axis))
+    extent = tensor.shape[axis]
+    if isinstance(obj, slice):
+        return wrap(ops.without(tensor._entries, axis, range(extent)[obj]))
+    gone = as_operand(obj)
+    if not isinstance(gone, Entries):
+        gone = as_dense(gone)
+    if gone.dtype == bool and gone.shape != (extent,):
+        raise ValueError(f"delete: a mask of shape {gone.shape} does not fit axis {axis}, of extent {extent}")
     keep = wrap(Entries.full((extent,), np.True_))
-    keep[obj] = False
+    keep[wrap(gone) if gone.size else []] = False
     return tensor[(*[slice(None)] * axis, keep)]

@@ -152,7 +152,7 @@ class ArithmeticMethods(TensorBase):
         """The imaginary part."""
         if self.dtype.kind == "c":
             return self._wrap(ufuncs.call(np.imag, (self,)))
-        return self._wrap(Entries.full(self.shape, np.zeros((), self.dtype)[()], self.order))
+        return self._wrap(Entries.full(self.shape, np.zeros((), self.dtype)[()], self.order, self.dtype))
 
     def isnan(self) -> Self:
         """Mark the cells that are NaN."""

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, from_coords, reorder, row_major, to_dense
-from lexten.entries.build import flat_positions
+from lexten.entries.build import Duplicates, flat_positions
 from lexten.entries.compressed import compressed_order, from_compressed, to_compressed
 from lexten.entries.layout import as_axes
+from lexten.entries.values import as_array, read_only
 from lexten.tensor.base import TensorBase
-from lexten.tensor.groups import read_only
+from lexten.tensor.operands import as_entries
 
 
 class Format(NamedTuple):
@@ -30,7 +31,9 @@ def check_device(device: Any) -> None:
         raise ValueError(f"the only device is 'cpu', not {device!r}")
 
 
-def entries_from_items(items: Any, shape: Any, fill_value: Any, dtype: Any = None) -> Entries:
+def entries_from_items(
+    items: Any, shape: Any, fill_value: Any, dtype: Any = None, duplicates: Duplicates = "sum"
+) -> Entries:
     """Read ``{position: value}``, pairs of those, or SciPy's ``(values, (rows, columns, ...))``."""
     items = list(items.items() if isinstance(items, Mapping) else items)
     if not items:
@@ -48,7 +51,7 @@ def entries_from_items(items: Any, shape: Any, fill_value: Any, dtype: Any = Non
             "with no data, give {position: value}, (position, value) pairs or (values, coords); "
             "for nested lists of cells, use asarray"
         )
-    return from_coords(coords, np.asarray(values, dtype), shape, fill_value)
+    return from_coords(coords, as_array(values, dtype), shape, fill_value, duplicates)
 
 
 class FormatMethods(TensorBase):
@@ -96,7 +99,7 @@ class FormatMethods(TensorBase):
     def _compressed(self) -> tuple[NDArray[Any], ...]:
         entries, axes = self._entries, self.compressed_axes
         arrays = entries.cached(("compressed", entries.order, axes), lambda: to_compressed(entries, axes))
-        return tuple(read_only(array).view() for array in arrays)
+        return tuple(map(read_only, arrays))
 
     @property
     def indices(self) -> NDArray[Any]:
@@ -130,10 +133,16 @@ class FormatMethods(TensorBase):
         """Build from ``{position: value}``, pairs of those, or ``(values, coords)``."""
         return cls._wrap(entries_from_items(x, shape, fill_value, dtype))
 
+    @classmethod
+    def from_coo(cls, x: Any, compressed_axes: Any = None, idx_dtype: Any = None) -> Self:
+        """Convert any array, as ``GCXS.from_coo`` does if ``compressed_axes`` is given."""
+        name = "coo" if compressed_axes is None else "gcxs"
+        return cls._wrap(as_entries(x)).asformat(name, compressed_axes=compressed_axes)
+
     def get_nodes(self) -> dict[str, Any]:
         """The arrays that pydata/sparse saves, by its names."""
         entries = row_major(self._entries)
-        arrays = {"data": entries.values.view(), "coords": entries.coords()}
+        arrays = {"data": read_only(entries.values), "coords": entries.coords()}
         return {"format": "coo", "shape": self.shape, **arrays, "fill_value": self.fill_value}
 
     @classmethod

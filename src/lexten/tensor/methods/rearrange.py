@@ -50,21 +50,23 @@ class RearrangeMethods(TensorBase):
         """
         entries = self._entries
         extents = _inferred((shape, *more) if more else shape, entries.shape)
-        if order in ("C", "A", None):
+        if order in ("C", "A", "c", "a", None):
             return self._wrap(ops.reshape(entries, extents))
-        if order != "F":
+        if order not in ("F", "f"):
             raise ValueError(f"order must be 'C', 'F' or 'A', not {order!r}")
         return self.T.reshape(extents[::-1]).T
 
     def ravel(self, order: str = "C") -> Self:
-        """The cells as one dimension, in row-major order, or column-major for "F"."""
-        return self.reshape((self.size,), order="C" if order == "K" else order)
+        """The cells as one dimension, in row-major order, or column-major for "F". The stored order has no say."""
+        return self.reshape((self.size,), order="C" if order in ("K", "k") else order)
 
     flatten = ravel
 
     def squeeze(self, axis: Any = None) -> Self:
         """Drop these dimensions of extent 1, or all of them."""
         shape = self.shape
+        if not shape and axis in (0, -1):  # NumPy allows it.
+            axis = None
         axes = (
             [dim for dim, extent in enumerate(shape) if extent == 1]
             if axis is None

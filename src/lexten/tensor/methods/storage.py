@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from lexten.entries import from_dense, reorder, row_major, to_dense
 from lexten.entries.layout import as_axes
+from lexten.entries.values import as_array, as_fill, check_dtype, read_only
 from lexten.memory import format_bytes
 from lexten.tensor.base import TensorBase
-from lexten.tensor.groups import Groups, read_only
+from lexten.tensor.groups import Groups
 
 IMPLICIT_DENSE_BYTES = 1 << 20
 
@@ -29,7 +30,7 @@ class StorageMethods(TensorBase):
     def entries(self) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """Return the coordinates, of shape (ndim, nnz), and the values, in stored order."""
         entries = self._entries
-        return read_only(entries.coords()), entries.values.view()
+        return read_only(entries.coords()), read_only(entries.values)
 
     def groups(self, dims: Any) -> Groups:
         """Return the runs of entries that agree on ``dims``, sorting first if that is needed.
@@ -51,12 +52,26 @@ class StorageMethods(TensorBase):
 
     @property
     def data(self) -> NDArray[Any]:
-        """The values that go with ``coords``."""
-        return row_major(self._entries).values.view()
+        """The values that go with ``coords``. They are read-only, but may be replaced: ``x.data = x.data * 2``."""
+        return read_only(row_major(self._entries).values)
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        values = as_array(data).copy()
+        check_dtype(values.dtype)
+        with self._lock:
+            entries = row_major(self._entries)
+            if values.shape != (entries.nnz,):
+                raise ValueError(f"the tensor holds {entries.nnz} entries, but data has shape {values.shape}")
+            replaced = entries.with_values(values, as_fill(entries.fill, values.dtype))
+            self._entries = reorder(replaced, self.order)
 
     @classmethod
     def from_numpy(cls, x: Any, fill_value: Any = None, idx_dtype: Any = None) -> Self:
-        """Store the cells of a dense array that are not ``fill_value``, which is zero by default."""
+        """Store the cells of a dense array that are not ``fill_value``, which is zero by default.
+
+        NaN matches NaN, and -0.0 matches 0.0, so a zero that is not stored takes the fill value's sign.
+        """
         return cls._wrap(from_dense(x, fill_value))
 
     def todense(self) -> NDArray[Any]:
