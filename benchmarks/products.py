@@ -41,6 +41,7 @@ def as_scipy(result):
 
 
 def check_close(ours, theirs):
+    time.sleep(0.25)  # PyTorch's threads spin this long after a call, and would slow whatever is timed next.
     ours, theirs = as_scipy(ours), as_scipy(theirs)
     if not abs(ours - theirs).max() <= 1e-9 * abs(theirs).max():
         raise AssertionError("the results differ")
@@ -174,35 +175,33 @@ def wide_pair():
     return [lx.SparseTensor(coords, rng.random(10**6), (10**6,) * 4) for coords in (left, right)]
 
 
-def under_the_cap(path):
-    """Run in a process of its own, whose address space is capped."""
+def under_the_cap(name, x):
+    """Run in a process whose address space is capped. Files are read outside it: Arrow reserves 1 GiB for itself."""
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
-    if path is None:
-        runs = [("two axes of (10**6)**4", *wide_pair(), 2)]
+    if x is None:
+        runs = [(name, *wide_pair(), 2)]
     else:
-        x = lx.load(path).astype(float)
         others = [[dim for dim in range(x.ndim) if dim != mode] for mode in range(x.ndim)]
-        name = path.name.partition(".")[0]
         runs = [(f"{name}, Gram of mode {mode}", x, x, (rest, rest)) for mode, rest in enumerate(others)]
-    for name, a, b, axes in runs:
+    for title, a, b, axes in runs:
         started = time.perf_counter()
         try:
             outcome = f"{lx.tensordot(a, b, axes).nnz:,}"
         except MemoryError as error:
             outcome = "refused: " + str(error).partition(";")[0]
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print_row(name, outcome, milliseconds(time.perf_counter() - started), peak)
+        print_row(title, outcome, milliseconds(time.perf_counter() - started))
 
 
 def memory():
-    print_header("under a 2 GB cap", "entries", "first call ms", "peak MiB so far")
-    for path in [None, *sorted(REAL_DATA.glob("*.gz"))]:
-        if path is None or ".csv" not in path.suffixes:
-            process = multiprocessing.get_context("spawn").Process(target=under_the_cap, args=(path,))
-            process.start()
-            process.join()
-            if process.exitcode:
-                sys.exit(f"the run on {path or 'the wide tensors'} failed")
+    print_header("under a 2 GB cap", "entries", "first call ms")
+    paths = sorted([*REAL_DATA.glob("*.tns.gz"), *REAL_DATA.glob("*.mtx.gz")])
+    loaded = ((path.name.partition(".")[0], lx.load(path).astype(float)) for path in paths)
+    for name, x in [("two axes of (10**6)**4", None), *loaded]:
+        process = multiprocessing.get_context("spawn").Process(target=under_the_cap, args=(name, x))
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"the run on {name} failed")
 
 
 PARTS = {part.__name__: part for part in (matrices, sampled, batched, functions, memory)}

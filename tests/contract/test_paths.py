@@ -180,3 +180,15 @@ def test_repeated_vector_products_interleave_rows_and_keep_their_bits(each_way, 
     assert any(getattr(each, "slices", ()) for each in x._entries._cache.values())
     vector[0] = np.inf  # Which the padding reads.
     assert_same(x @ vector, x.to_scipy_sparse() @ vector, atol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "mode"), [("flights5", 0), ("flights5", 3), ("wn18rr", 2)])
+def test_gram_matrices_of_real_tensors_agree_with_scipy(shared, name, mode):
+    x = lx.load(shared / "data" / f"{name}.tns.gz").astype(float)
+    rest = [dim for dim in range(x.ndim) if dim != mode]
+    columns = np.ravel_multi_index(x.coords[rest], [x.shape[dim] for dim in rest])
+    unfolding = scipy.sparse.csr_array((x.data, (x.coords[mode], columns)))
+    want, got = (unfolding @ unfolding.T).tocoo(), lx.tensordot(x, x, (rest, rest))
+    want.sum_duplicates()
+    np.testing.assert_array_equal(got.coords, want.coords)
+    np.testing.assert_array_equal(got.data, want.data)

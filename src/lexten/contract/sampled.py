@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from lexten.contract.compressed import flat_indices
+from lexten.contract.factors.staging import MIN_ENTRIES_TO_ALIGN, staged_factor, working_type
 from lexten.contract.terms import Array, Term, row_major_array, within, without
 from lexten.entries import Entries, prune
 from lexten.kernels import index_type, is_computable, spans
@@ -60,6 +61,9 @@ class SampledProduct:
         ]
         if self._sample is None:
             return prune(Entries(self._layout, self._keys, self._plainly(matrices), self._zero))
+        dtype, count = self._values.dtype, len(self._values)
+        if count >= MIN_ENTRIES_TO_ALIGN and working_type(dtype) == dtype:
+            matrices = [staged_factor(matrix, self._length, dtype, count) for matrix in matrices]
         out = np.empty_like(self._values)
         zeros = sum(self._sample(tuple(matrices), out))
         entries = Entries(self._layout, self._keys, out, self._zero)

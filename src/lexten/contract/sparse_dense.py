@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lexten.contract.compressed import Compressed, Dims, compressed, cut_rows, flat_indices
+from lexten.contract.factors.staging import MIN_ENTRIES_TO_ALIGN, staged_factor, working_type
 from lexten.contract.terms import (
     Array,
     Form,
@@ -143,6 +144,7 @@ class DenseProduct:
         self._result_axes = None if labels == output else tuple(map(labels.index, output))
         self._matrix_shape = (pieces.column_count, width)[: 1 + (width > 1)]
         self._out_shape = (count + len(self._homes), width)[: 1 + (width > 1)]
+        self._aligns = width > 1 and entries.nnz >= MIN_ENTRIES_TO_ALIGN and working_type(dtype) == dtype
         self._allocate = np.empty if count == pieces.count else np.zeros
         self._by_slices: Callable[..., list[bool]] | None = None
         self._may_slice = width == 1 and is_computable(dtype)
@@ -165,6 +167,8 @@ class DenseProduct:
             dense = dense.transpose(self._dense_axes)
         if dense.shape != self._matrix_shape or not dense.flags.c_contiguous:
             dense = row_major_array(dense).reshape(self._matrix_shape)
+        if self._aligns:
+            dense = staged_factor(dense, dense.shape[1], self._dtype, len(self._pieces.values))
         out = self._allocate(self._out_shape, self._dtype)
         if self._by_slices is None or not all(self._by_slices(dense, out)):
             self._by_rows(dense, out)

@@ -94,8 +94,9 @@ def _geometry(
         layout=key_layout(tuple([left.shape[dim] for dim in rows] + [right.shape[dim] for dim in free])),
         drawbacks=(
             math.prod([right.shape[dim] for dim in free]) > MAX_DENSE_WIDTH,
+            not free
+            and len(rows) < len(left.order),  # All of the left is read, however little meets a vector.
             left.order[: len(rows)] != rows or right.order != shared + free,
-            not free,  # The left operand is read in full, however few of its entries meet any.
         ),
     )
 

@@ -24,10 +24,12 @@ from lexten.contract.terms import (
     without,
 )
 from lexten.entries import Entries, key_layout, pack, prune, reorder
-from lexten.entries.merge import intersection
+from lexten.entries.merge import intersection, same_keys
 from lexten.ops.rearrange.fills import refill
 from lexten.ops.rearrange.triangles import diagonal
 from lexten.ops.reduce.ufuncs import reduce
+
+MAX_COLUMNS_UNSUMMED = 32
 
 
 def planned(expression: Expression, operands: Sequence[Value], path: Groups | None) -> tuple[Step, ...]:
@@ -75,11 +77,16 @@ def as_one_pass(expression: Expression, operands: Sequence[Value], form: Form) -
     terms = list(map(Term, operands, expression.inputs))
     tensor, *others = [term for term in terms if type(term.value) is Entries]
     factors = [term for term in terms if term is not tensor]
-    if others or not tensor.value.nnz or shared_labels(expression) != expression.inputs:
+    if others or not tensor.value.nnz:
         return None
-    if len(factors) == 1:
-        return DenseProduct(tensor, factors[0], expression.output, form)
-    if form is Form.SPARSE and tensor.labels == expression.output:
+    shared = zip(terms, shared_labels(expression), strict=True)
+    unshared = [term for term, labels in shared if term.labels != labels]
+    if len(factors) == 1 and len(set(tensor.labels)) == len(tensor.labels):
+        # Labels that only the sparse operand has are summed on the way, unless each entry makes many products.
+        narrow = expression.size(without(factors[0].labels, tensor.labels)) <= MAX_COLUMNS_UNSUMMED
+        if all(narrow and term is tensor for term in unshared):
+            return DenseProduct(tensor, factors[0], expression.output, form)
+    elif not unshared and form is Form.SPARSE and tensor.labels == expression.output:
         step, *later = planned(expression, operands, None)
         return SampledProduct(tensor, factors) if step.method == "sampled" and not later else None
     return None
@@ -147,7 +154,11 @@ def _shape_of(labels: str, a: Term, b: Term) -> tuple[int, ...]:
 def _cell_by_cell(a: Term, b: Term, output: str) -> Term:
     if a.value.nnz < b.value.nnz:
         a, b = b, a
-    keys, one, other = intersection(a.value, reorder(b.arranged(a.labels), a.value.order))
+    partner = reorder(b.arranged(a.labels), a.value.order)
+    alike = same_keys(a.value.keys, partner.keys)
+    keys, one, other = (
+        (partner.keys, a.value.values, partner.values) if alike else intersection(a.value, partner)
+    )
     with np.errstate(all="ignore"):
         products = Entries(a.value.layout, keys, one * other, a.value.fill)
     return summed_to(Term(prune(products) if len(output) == len(a.labels) else products, a.labels), output)
