@@ -26,6 +26,7 @@ from benchmarks.workloads import REAL_DATA
 
 CAPS = {"lexten": 2 * 10**9, "sparse": 8 * 10**9}
 ONCE_SECONDS = 15  # A call this slow is not mostly compiling, and is not repeated.
+PEER_SKIPS = ("argmax",)  # It takes pydata/sparse minutes, which would swamp the total.
 
 
 @cache
@@ -76,6 +77,9 @@ def run_step(library, step):
             )
             stack.enter_context(cluster)
         for name, call in STEPS[step].items():
+            if library == "sparse" and name in PEER_SKIPS:
+                outcomes[name] = "not run"
+                continue
             try:
                 outcomes[name] = time_call(call, flights)
             except Exception as error:

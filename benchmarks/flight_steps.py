@@ -50,7 +50,7 @@ class Flights:
             data[tuple(index.codes)] = series
         else:
             data = self.library.COO(np.array(index.codes), series.to_numpy(), index.levshape, fill_value=fill)
-        return xr.DataArray(data, [(level.name, level.to_numpy()) for level in index.levels], name=value)
+        return xr.DataArray(data, [(level.name, level.to_numpy()) for level in index.levels], name=value or "count")
 
     @cached_property
     def N(self):

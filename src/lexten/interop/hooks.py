@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,30 @@ from lexten.tensor.functions.factors import mttkrp
 __all__ = ["install_as_sparse", "register_with_tensorly"]
 
 
+class _StandIn(ModuleType):
+    """lexten's public names, under the version of pydata/sparse that they follow. TensorLy checks that."""
+
+    __version__ = "0.19.3"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "lexten, standing in for pydata/sparse.")
+        self.__spec__ = ModuleSpec(name, None)  # importlib.util.find_spec raises without one.
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__path__":  # With it, `import sparse.io` would load a second copy of lexten's module.
+            raise AttributeError(name)
+        return getattr(sys.modules["lexten"], name)
+
+    def __dir__(self) -> list[str]:
+        return dir(sys.modules["lexten"])
+
+
 def install_as_sparse() -> None:
-    """Make ``import sparse`` give lexten, so that libraries which look for pydata/sparse by name use lexten.
+    """Make ``import sparse`` give lexten's names, so that libraries which look for pydata/sparse by name use lexten.
 
     Call it before importing xarray, Dask or TensorLy: they look once, and keep what they found.
     """
-    lexten = sys.modules["lexten"]
-    if sys.modules.setdefault("sparse", lexten) is not lexten:
+    if not isinstance(sys.modules.setdefault("sparse", _StandIn("sparse")), _StandIn):
         raise RuntimeError(
             "install_as_sparse: pydata/sparse is already imported, and other libraries may hold its classes; "
             "call this at the top of the program, before importing xarray, Dask or TensorLy"

@@ -11,8 +11,13 @@ from lexten.tensor.functions import creation
 
 __all__: list[str] = []
 
-for _name in ("arange", "empty", "eye", "full", "ones", "zeros"):
+for _name in ("arange", "empty", "full", "ones", "zeros"):
     implements(getattr(np, _name))(getattr(creation, _name))
+
+
+@implements(np.eye)
+def _eye(*arguments: Any, order: Any = "C", **options: Any) -> SparseTensor:
+    return creation.eye(*arguments, **options)
 
 
 class _Constant(SparseTensor):
