@@ -155,3 +155,15 @@ def test_searchsorted(side):
         assert_same(np.searchsorted(lx.sort(x), wanted, side), want)
         assert_same(np.searchsorted(lx.sort(x), dense_wanted, side), want)
         assert_same(lx.searchsorted(x, wanted, side=side, sorter=lx.argsort(x)), want)
+
+
+@pytest.mark.parametrize("fill", [0.0, np.nan])
+def test_running_results_end_at_the_first_gap(fill, each_way):
+    rng = np.random.default_rng(5)
+    for density in (0.3, 0.9):
+        coords = np.argwhere(rng.random((6, 5, 7)) < density).T
+        values = rng.integers(-3, 4, coords.shape[1]).astype(float)
+        x = lx.SparseTensor(coords, values, (6, 5, 7), fill)
+        wide = lx.SparseTensor(coords, values, (2**62, 2**40, 7), fill)
+        assert_same(x.cumprod(1), x.todense().cumprod(1))
+        assert_same(wide.cumprod(2)[:6, :5], x.todense().cumprod(2))

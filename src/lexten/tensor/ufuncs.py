@@ -1,6 +1,7 @@
 """NumPy's calling conventions for elementwise functions: ``out=``, ``where=``, ``outer`` and deferring."""
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -124,6 +125,13 @@ def _one_output(
         return results[place] if ufunc.nout > 1 else results
 
     return evaluate
+
+
+def comparison(ufunc: np.ufunc, a: Any, b: Any) -> Callable[..., Any]:
+    """``==`` or ``!=``. Unlike their ufuncs, these call a time unequal to what it cannot be compared with."""
+    if {getattr(getattr(each, "dtype", None), "kind", "") for each in (a, b)}.isdisjoint("mM"):
+        return ufunc
+    return operator.eq if ufunc is np.equal else operator.ne
 
 
 def call_in_place(function: Callable[..., Any], ufunc: np.ufunc, tensor: TensorBase, other: Any) -> Any:

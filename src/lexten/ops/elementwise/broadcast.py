@@ -107,15 +107,15 @@ def _columns(operands: Sequence[Entries], layer: Entries) -> list[Values]:
 
 def _common_result(operation: Operation, columns: Sequence[Sequence[Values]]) -> Values | None:
     """The one result of all the lower layers, if they quietly agree."""
-    found = []
+    found, dtype = [], None
     for values in columns:
         if (results := operation.attempt(values)) is None:
             return None
-        check_dtype(results.dtype)
+        check_dtype(dtype := results.dtype)
         found.append(representative(results))
         if differs(results, found[0]).any():
             return None
-    return np.array([representative(np.array(found))], results.dtype) if found else None
+    return np.array([representative(np.array(found))], dtype) if found else None
 
 
 def _with_results(layer: Entries, results: Values) -> Entries:

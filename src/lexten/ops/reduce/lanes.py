@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lexten.entries import Entries, Keys, reorder, run_offsets, sort_keys
 from lexten.entries.pack import apply_moves
 from lexten.entries.runs import MIN_LONG_RUN, Offsets, run_lengths
+from lexten.kernels.buffers import recycled_empty
 from lexten.ops.reduce.plan import Plan
 
 
@@ -44,7 +45,8 @@ def _find_runs(keys: Keys, prefix: tuple[int, int], key_range: int | None) -> Of
 
 
 def first_keys(keys: Keys, offsets: Offsets) -> Keys:
-    return tuple([word.take(offsets[:-1]) for word in keys])
+    firsts = offsets[:-1]
+    return tuple([word.take(firsts, out=recycled_empty(len(firsts), np.int64), mode="clip") for word in keys])
 
 
 def with_axis_last(entries: Entries, axis: int) -> Entries:

@@ -7,9 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries
-from lexten.entries.runs import reduce_runs, spread_runs
+from lexten.entries.runs import run_spans
+from lexten.kernels import is_computable, override
+from lexten.kernels.buffers import recycled_empty
+from lexten.kernels.moments import sum_squares
+from lexten.ops.rearrange.fills import cast
+from lexten.ops.reduce.counted import fold_or, reduce_counted, times
 from lexten.ops.reduce.fold import fold_lanes
-from lexten.ops.reduce.lanes import group_lanes
+from lexten.ops.reduce.lanes import Lanes
 from lexten.ops.reduce.plan import Plan, Reduced, plan_reduction
 from lexten.ops.reduce.ufuncs import is_inexact, operands, reduce_unordered, reduced_dtype, widened
 
@@ -19,11 +24,6 @@ _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 def warn(message: str) -> None:
     """Warn as NumPy does, in its words, which callers such as xarray filter on."""
     warnings.warn(message, RuntimeWarning, stacklevel=4)
-
-
-def some_lane(marks: NDArray[np.bool_], plan: Plan) -> bool:
-    """Whether a lane is marked, given a mark for each stored lane and last one for all the others."""
-    return bool((marks[-1] and len(marks) <= plan.lanes) or marks[:-1].any())
 
 
 def has_nan(entries: Entries) -> bool:
@@ -55,11 +55,23 @@ def _undefined(plan: Plan, dtype: np.dtype[Any], message: str) -> Entries:
     return Reduced.constant(plan, np.array(np.nan).astype(dtype)[()]).entries(plan)
 
 
-def mean(entries: Entries, axis: Any, dtype: Any, keepdims: Any, skip_nan: bool = False) -> Entries:
+def mean(
+    entries: Entries,
+    axis: Any,
+    dtype: Any,
+    keepdims: Any,
+    skip_nan: bool = False,
+    mask: Entries | None = None,
+) -> Entries:
     plan, dtype = plan_reduction(entries, axis, keepdims), mean_dtype(entries, dtype)
     if not plan.extent:
         return _undefined(plan, dtype, "Mean of empty slice")
-    if skip_nan and has_nan(entries):
+    skip_nan = skip_nan and has_nan(entries)
+    if skip_nan:
+        _require_inexact(dtype)
+    if mask is not None:
+        return _mean_of_marked(entries, plan, dtype, mask, skip_nan)
+    if skip_nan:
         return _mean_of_numbers(entries, plan, dtype)
     keys, totals, fill = reduce_unordered(entries, np.add, plan, dtype)
     cells = plan.extent if plan.extent < 2**63 else plan.float_extent
@@ -81,7 +93,6 @@ def _require_inexact(dtype: np.dtype[Any]) -> None:
 
 
 def _mean_of_numbers(entries: Entries, plan: Plan, dtype: np.dtype[Any]) -> Entries:
-    _require_inexact(dtype)
     wide, missing = widened(dtype), np.isnan(entries.values)
     values, fill = operands(entries, dtype, wide)
     if some_missing := missing.any():
@@ -91,7 +102,7 @@ def _mean_of_numbers(entries: Entries, plan: Plan, dtype: np.dtype[Any]) -> Entr
     if fill == fill:
         numbers = plan.float_extent
         if fill:
-            np.add(totals, _times(fill, numbers - counts), out=totals)
+            np.add(totals, times(fill, numbers - counts), out=totals)
     if some_missing:
         numbers = numbers - fold_lanes(entries, plan, np.add, missing, _INT, counted=True).totals
     if (fill != fill and len(totals) < plan.lanes) or not numbers.all():
@@ -101,17 +112,25 @@ def _mean_of_numbers(entries: Entries, plan: Plan, dtype: np.dtype[Any]) -> Entr
     return Reduced(keys, totals, fill).entries(plan, dtype)
 
 
-def _times(values: Any, counts: NDArray[Any]) -> NDArray[Any]:
-    """Multiply, such that none of an infinity or NaN is zero."""
-    with np.errstate(invalid="ignore"):
-        product = values * counts
-    return product if np.isfinite(values).all() else np.where(counts > 0, product, 0)
+def _mean_of_marked(
+    entries: Entries, plan: Plan, dtype: np.dtype[Any], mask: Entries, skip_nan: bool
+) -> Entries:
+    entries = cast(cast(entries, dtype), widened(dtype))
+    fill, zero = entries.fill, np.zeros((), entries.dtype)[()]
 
+    def finish(lanes: Lanes, cells: NDArray[np.float64], occurring: int) -> NDArray[Any]:
+        values, stored = lanes.values, lanes.counts
+        absent = cells - stored if fill == fill or not skip_nan else np.zeros(len(stored))
+        if skip_nan:
+            stored = fold_or(np.add, values == values, lanes, np.int64(0))
+            values = np.where(values == values, values, zero)
+        if not (stored + absent)[:occurring].all():
+            warn("Mean of empty slice")
+        with np.errstate(invalid="ignore", divide="ignore"):
+            means = (fold_or(np.add, values, lanes, zero) + times(fill, absent)) / (stored + absent)
+        return np.where((stored == 0) & (absent > 0), fill, means)  # Dividing could round it.
 
-def _squared(deviations: NDArray[Any]) -> NDArray[Any]:
-    if deviations.dtype.kind == "c":
-        return np.square(deviations.real) + np.square(deviations.imag)
-    return np.square(deviations, out=deviations)
+    return reduce_counted(entries, plan, mask, finish, dtype)
 
 
 def variance(
@@ -121,6 +140,7 @@ def variance(
     keepdims: Any,
     correction: float,
     skip_nan: bool = False,
+    mask: Entries | None = None,
     root: bool = False,
 ) -> Entries:
     """The variance or its root, from the deviations about each lane's mean: far from zero, squares would cancel."""
@@ -131,45 +151,36 @@ def variance(
         result = np.empty(0, result).real.dtype
     if not plan.extent:
         return _undefined(plan, result, "Degrees of freedom <= 0 for slice")
-    wide = np.result_type(entries.dtype, np.float64)
     skip_nan = skip_nan and is_inexact(entries.dtype)
     if skip_nan:
         _require_inexact(result)
-    lanes = group_lanes(entries, plan)
-    values, offsets, fill = lanes.values.astype(wide, copy=False), lanes.offsets, entries.fill.astype(wide)
-    # Each array by lane ends with one that stores nothing.
-    stored = np.append(lanes.counts, 0)
-    absent = plan.float_extent - stored
-    if skip_nan and fill != fill:
-        absent, fill = np.zeros(len(stored)), wide.type(0)
-    missing = np.isnan(values) if skip_nan else None
-    if missing is not None and missing.any():
-        values = np.where(missing, 0, values)
-        stored[:-1] -= reduce_runs(np.add, missing, offsets, _INT)
-    else:
-        missing = None
-    cells = stored + absent
+    wide = np.result_type(entries.dtype, np.float64)
+    constants = np.array([entries.fill.astype(wide), 0], wide)
 
-    with np.errstate(invalid="ignore", divide="ignore"):
-        totals = np.append(reduce_runs(np.add, values, offsets), 0)
-        means = (totals + _times(fill, absent) if fill else totals) / cells
-        if fill and np.isfinite(fill):
-            # Measured from the fill value, the mean's rounding is not multiplied by a vast number of cells.
-            means = np.where(absent > stored, fill + (totals - stored * fill) / cells, means)
-        deviations = spread_runs(means[:-1], offsets)
-        deviations -= values
-        if missing is not None:
-            deviations[missing] = 0
-        squares = _times(_squared(means - fill), absent)
-        squares[:-1] += reduce_runs(np.add, _squared(deviations), offsets)
-        freedom = cells - correction
+    def finish(lanes: Lanes, cells: NDArray[np.float64], occurring: int) -> NDArray[Any]:
+        squares, counts = [
+            recycled_empty(len(lanes.offsets) - 1, each) for each in (constants.real.dtype, float)
+        ]
+        values = lanes.values.astype(wide, copy=False)
+        arguments = (
+            run_spans(lanes.offsets),
+            values,
+            lanes.offsets,
+            constants,
+            cells,
+            skip_nan,
+            squares,
+            counts,
+        )
+        with override(jit=None if is_computable(wide) else "never"):  # Numba has no long double.
+            sum_squares.over(*arguments)
+        freedom = counts - correction if correction else counts
         if (spent := freedom <= 0).any():
-            if some_lane(spent, plan):
+            if spent[:occurring].any():
                 warn("Degrees of freedom <= 0 for slice")
             freedom[spent] = np.nan if skip_nan else 0
-        squares /= freedom
-        if skip_nan:
-            squares[cells == 0] = np.nan if correction >= 0 else 0
-    return Reduced.fill_last(lanes.keys, np.sqrt(squares, out=squares) if root else squares).entries(
-        plan, result
-    )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            squares /= freedom
+        return np.sqrt(squares, out=squares) if root else squares
+
+    return reduce_counted(entries, plan, mask, finish, result)

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries import Entries, key_layout, prune, repack
-from lexten.entries.runs import reduce_runs, sort_runs
+from lexten.entries.runs import offsets_of, reduce_runs, sort_runs, spread_runs
+from lexten.kernels import spans
+from lexten.kernels.buffers import recycled_empty
+from lexten.kernels.reduce import place_ranks
 from lexten.ops.reduce.fold import fold_lanes
-from lexten.ops.reduce.lanes import group_lanes
-from lexten.ops.reduce.moments import mean, mean_dtype, some_lane, warn
+from lexten.ops.reduce.lanes import Lanes, group_lanes
+from lexten.ops.reduce.moments import mean, mean_dtype, warn
 from lexten.ops.reduce.plan import Plan, Reduced, plan_reduction
 from lexten.ops.reduce.ufuncs import widened
 
@@ -32,19 +35,17 @@ _INT = np.dtype(np.int64)
 class _Ranked:
     """The cells of each lane that are not NaN, in rising order. Arrays by lane end with one that stores nothing."""
 
-    def __init__(self, entries: Entries, plan: Plan, skip_nan: bool) -> None:
-        self.lanes = lanes = group_lanes(entries, plan)
-        self.fill, values = entries.fill, lanes.values
+    def __init__(self, lanes: Lanes, fill: Any, plan: Plan, skip_nan: bool) -> None:
+        self.lanes, self.fill, values = lanes, fill, lanes.values
         whole = min(plan.extent, MAX_CELLS)
         stored = np.append(lanes.counts, 0)
-        nans = self._count(values != values)
-        if self.fill == self.fill:
-            self.absent, self.below = whole - stored, self._count(values < self.fill)
-        else:
-            self.absent, self.below = np.zeros_like(stored), stored - nans
-        self.cells = stored - nans + self.absent
+        missing = values != values
+        numbers = stored - self._count(missing) if missing.any() else stored
+        self.below = self._count(values < fill) if fill == fill else numbers
+        self.absent = whole - stored if fill == fill else None
+        self.cells = numbers if self.absent is None else numbers + self.absent
         self.undefined = self.cells == 0 if skip_nan else self.cells < whole
-        if skip_nan and some_lane(self.undefined, plan):
+        if skip_nan and self.undefined[: plan.lanes].any():
             warn("All-NaN slice encountered")
 
     def _count(self, marks: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -55,17 +56,17 @@ class _Ranked:
 
     @cached_property
     def _sorted(self) -> NDArray[Any]:
-        return sort_runs(self.lanes.values, self.lanes.offsets)
+        return sort_runs(self.lanes.values.astype(self.fill.dtype, copy=False), self.lanes.offsets)
 
     def at(self, ranks: NDArray[Any]) -> NDArray[Any]:
         """The cell of this rank in each lane, or of the nearest rank that the lane has."""
-        ranks = np.maximum(np.minimum(ranks.astype(np.int64), self.cells - 1), 0)
-        past = ranks >= self.below
-        stored = ((~past | (ranks >= self.below + self.absent)) & ~self.undefined).nonzero()[0]
-        picked = np.full(len(ranks), self.fill)
-        if len(stored):  # Most quantiles of most sparse tensors need no sort.
-            places = self.lanes.offsets + ranks - self.absent * past
-            picked[stored] = self._sorted.take(places.take(stored))
+        places, offsets = recycled_empty(len(ranks), np.int64), self.lanes.offsets
+        lanes = ranks.astype(np.int64, copy=False), self.cells, self.below, self.absent, self.undefined
+        if any(place_ranks.over(spans(len(ranks)), *lanes, offsets, places)):
+            picked = self._sorted.take(places, mode="clip")
+            np.putmask(picked, places < 0, self.fill)
+        else:  # Most quantiles of most sparse tensors need no sort.
+            picked = np.full(len(ranks), self.fill)
         if self.undefined.any():
             picked[self.undefined] = "NaT" if picked.dtype.kind in "mM" else np.nan
         return picked
@@ -77,7 +78,8 @@ def median(entries: Entries, axis: Any, keepdims: Any, skip_nan: bool = False) -
         return mean(entries, axis, None, keepdims)
     dtype = mean_dtype(entries, None)
     with np.errstate(invalid="ignore"):
-        ranked, wide = _Ranked(_deciding_lanes(entries, plan, skip_nan), plan, skip_nan), widened(dtype)
+        ranked = _Ranked(_deciding_lanes(entries, plan, skip_nan), entries.fill, plan, skip_nan)
+        wide = widened(dtype)
         middle = ranked.at((ranked.cells - 1) >> 1).astype(wide, copy=False)
         upper = ranked.at(ranked.cells >> 1).astype(wide, copy=False)
         apart = (middle != upper).nonzero()[0]
@@ -85,15 +87,21 @@ def median(entries: Entries, axis: Any, keepdims: Any, skip_nan: bool = False) -
     return Reduced.fill_last(ranked.lanes.keys, middle).entries(plan, dtype)
 
 
-def _deciding_lanes(entries: Entries, plan: Plan, skip_nan: bool) -> Entries:
-    """No entries at all if the fill value is the median of every lane, as it is in most sparse tensors."""
+def _deciding_lanes(entries: Entries, plan: Plan, skip_nan: bool) -> Lanes:
+    """Leave out lanes whose median is the fill value since it has most of their cells, as in most sparse tensors."""
     if (entries.fill != entries.fill and skip_nan) or (entries.values != entries.values).any():
-        return entries
+        return group_lanes(entries, plan)
     fullest = entries.nnz
     if 2 * fullest >= plan.extent and (plan.prefix or plan.lanes <= entries.nnz):  # Counting needs no sort.
         marks = np.ones(entries.nnz, bool)
         fullest = int(fold_lanes(entries, plan, np.add, marks, _INT, counted=False).totals.max(initial=0))
-    return entries if 2 * fullest >= plan.extent else entries.between(0, 0)
+    lanes = group_lanes(entries if 2 * fullest >= plan.extent else entries.between(0, 0), plan)
+    counts = lanes.counts
+    deciding = counts >= min((plan.extent + 1) // 2, MAX_CELLS)
+    if 2 * np.count_nonzero(deciding) >= len(counts):
+        return lanes
+    keys = tuple([word[deciding] for word in lanes.keys])
+    return Lanes(keys, offsets_of(counts[deciding]), lanes.values[spread_runs(deciding, lanes.offsets)])
 
 
 def quantile(
@@ -112,7 +120,7 @@ def quantile(
         return Entries.full(shares.shape + plan.layout.shape, entries.fill.astype(dtype))
     if method == "linear" and shares.dtype.kind in "biu":
         method = "lower"
-    ranked = _Ranked(entries, plan, skip_nan)
+    ranked = _Ranked(group_lanes(entries, plan), entries.fill, plan, skip_nan)
     results = [
         Reduced.fill_last(ranked.lanes.keys, _one_quantile(ranked, _shortened(share, plan), method, dtype))
         for share in shares.astype(float).flat

@@ -65,6 +65,11 @@ def reduce(
     """``ufunc.reduce``, where an ``initial`` of None means none."""
     plan = plan_reduction(entries, axis, keepdims)
     result = reduced_dtype(ufunc, entries.dtype, dtype if dtype is None else np.dtype(dtype))
+    if len(plan.axes) > 1 and not is_reorderable(ufunc, result):
+        raise ValueError(
+            f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be "
+            f"specified, not {plan.axes}"
+        )
     if initial is not None or not plan.extent:
         start = {} if initial is None else {"initial": initial}
         initial = ufunc.reduce(np.empty(0, entries.dtype), 0, dtype, **start)
@@ -165,11 +170,6 @@ def _reduce_in_sequence(
     entries: Entries, ufunc: np.ufunc, plan: Plan, keepdims: Any, dtype: np.dtype[Any], initial: Any
 ) -> Entries:
     """Write each lane out and fold it from the left, shortening the gaps where their length cannot matter."""
-    if len(plan.axes) > 1:
-        raise ValueError(
-            f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be "
-            f"specified, not {plan.axes}"
-        )
     entries = cast(entries, dtype)
     fill = entries.fill
     if not plan.axes:

@@ -54,9 +54,23 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
     return np.can_cast(_type_of(from_), to, casting)
 
 
-def finfo(type: Any, /) -> Any:
-    """The limits of a floating-point type, or of an array's."""
-    return np.finfo(_type_of(type))
+class FloatLimits:
+    """``np.finfo``, with Python's floats for NumPy's as the array API asks, where they can hold the limits."""
+
+    def __init__(self, limits: Any) -> None:
+        self._limits = limits
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(object.__getattribute__(self, "_limits"), name)
+        return value.item() if isinstance(value, np.floating) else value
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
+def finfo(type: Any, /) -> FloatLimits:
+    """The limits of a floating-point type, or of an array's: ``bits``, ``eps``, ``max``, ``min`` and NumPy's others."""
+    return FloatLimits(np.finfo(_type_of(type)))
 
 
 def iinfo(type: Any, /) -> Any:

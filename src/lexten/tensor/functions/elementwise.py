@@ -12,7 +12,7 @@ from lexten.ops.elementwise.shapes import broadcast_shapes
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import NUMPY_FUNCTIONS, implements
 from lexten.tensor.methods.formats import check_device
-from lexten.tensor.ufuncs import call, call_clip, read_operand
+from lexten.tensor.ufuncs import call, call_clip, comparison, read_operand
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "astype", "clip", "digitize", "elemwise", "fix",
@@ -36,6 +36,8 @@ def elemwise(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     >>> y.todense(), y.nnz
     (array([ 1, 21,  1]), 1)
     """
+    if not args:
+        raise ValueError("elemwise(func, *operands) needs at least one operand")
     operands = [arg if isinstance(arg, str) else read_operand(arg) for arg in args]
     if Entries not in map(type, operands):
         return func(*operands, **kwargs)
@@ -137,16 +139,22 @@ def angle(z: Any, deg: bool = False) -> Any:
     return wrap(call(partial(np.angle, deg=deg), (z,)))
 
 
+def _test_imaginary(x: Any, test: Callable[[Any], Any]) -> Any:
+    if isinstance(x, SparseTensor) and x.dtype.kind != "c":
+        return wrap(Entries.full(x.shape, test(np.zeros(1, x.dtype))[0], x.order))
+    return wrap(call(test, (x,)))
+
+
 @implements(np.isreal)
 def isreal(x: Any) -> Any:
     """Mark the cells whose imaginary part is zero."""
-    return imag(x) == 0 if isinstance(x, SparseTensor) else np.isreal(x)
+    return _test_imaginary(x, np.isreal)
 
 
 @implements(np.iscomplex)
 def iscomplex(x: Any) -> Any:
     """Mark the cells whose imaginary part is not zero."""
-    return imag(x) != 0 if isinstance(x, SparseTensor) else np.iscomplex(x)
+    return _test_imaginary(x, np.iscomplex)
 
 
 def _is_infinity(x: Any, test: Callable[[Any], Any], infinity: float, out: Any) -> Any:
@@ -237,7 +245,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     a1, a2 = read_operand(a1), read_operand(a2)
     if getattr(a1, "shape", ()) != getattr(a2, "shape", ()):
         return False
-    return _holds((lambda a, b: (a == b) | ((a != a) & (b != b))) if equal_nan else np.equal, a1, a2)
+    equal = comparison(np.equal, a1, a2)
+    return _holds((lambda a, b: (a == b) | ((a != a) & (b != b))) if equal_nan else equal, a1, a2)
 
 
 @implements(np.array_equiv)
@@ -248,4 +257,4 @@ def array_equiv(a1: Any, a2: Any) -> bool:
         broadcast_shapes(getattr(a1, "shape", ()), getattr(a2, "shape", ()))
     except ValueError:
         return False
-    return _holds(np.equal, a1, a2)
+    return _holds(comparison(np.equal, a1, a2), a1, a2)

@@ -37,6 +37,13 @@ def _operator(ufunc: np.ufunc, function: Any = None, *, reflected: bool = False)
     return method
 
 
+def _equality(ufunc: np.ufunc) -> Operator:
+    def method(self: Any, other: Any) -> Any:
+        return _operator(ufunc, ufuncs.comparison(ufunc, self, other))(self, other)
+
+    return method
+
+
 def _operators(ufunc: np.ufunc, function: Any = None) -> tuple[Operator, Operator, Operator]:
     """The plain, reflected and in-place forms."""
 
@@ -65,8 +72,8 @@ class ArithmeticMethods(TensorBase):
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
     __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
-    __eq__ = _operator(np.equal)
-    __ne__ = _operator(np.not_equal)
+    __eq__ = _equality(np.equal)
+    __ne__ = _equality(np.not_equal)
     __lt__ = _operator(np.less)
     __le__ = _operator(np.less_equal)
     __gt__ = _operator(np.greater)

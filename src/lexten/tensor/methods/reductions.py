@@ -5,18 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from lexten.entries import Entries, to_dense
+from lexten.entries import Entries, from_dense, to_dense
 from lexten.entries.layout import as_axes
+from lexten.ops.elementwise.plan import without_repeats
 from lexten.ops.elementwise.shapes import within
 from lexten.ops.rearrange.fills import cast
+from lexten.ops.rearrange.reshapes import at_rank
 from lexten.ops.reduce import moments
+from lexten.ops.reduce.counted import reduce_masked
 from lexten.ops.reduce.extremes import arg_extreme
-from lexten.ops.reduce.ufuncs import is_inexact, reduce, reduced_dtype
+from lexten.ops.reduce.ufuncs import reduce, reduced_dtype
 from lexten.ops.scan.accumulate import accumulate
 from lexten.ops.scan.sort import argsort, sort
 from lexten.tensor.arguments import as_axis
 from lexten.tensor.base import TensorBase
-from lexten.tensor.operands import as_entries
+from lexten.tensor.operands import as_entries, as_operand
 from lexten.tensor.ufuncs import store
 
 
@@ -38,14 +41,18 @@ class ReductionMethods(TensorBase):
             raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
         return store(result if isinstance(out, TensorBase) else to_dense(result), out, "unsafe")
 
-    def _masked(self, where: Any, others: Any) -> Entries:
-        """The entries, with ``others`` in the cells that ``where`` leaves out."""
-        mask = where if isinstance(where, TensorBase) else np.asarray(where)
+    def _mask(self, where: Any) -> Entries | None:
+        """Read ``where`` as entries of this tensor's rank, or as None if it marks every cell."""
+        if given(where, True) is True:
+            return None
+        mask = as_operand(where)
+        if not isinstance(mask, Entries):
+            mask = np.asarray(mask, None if hasattr(where, "dtype") else bool)
         if mask.dtype != bool:
             raise TypeError(f"where must hold booleans, not {mask.dtype}")
         if mask.ndim > self.ndim or not within(mask.shape, self.shape[self.ndim - mask.ndim :]):
             raise ValueError(f"where has shape {mask.shape}, which does not broadcast to {self.shape}")
-        return as_entries(np.where(mask, self, others))  # type: ignore[call-overload]
+        return at_rank(mask if isinstance(mask, Entries) else from_dense(without_repeats(mask)), self.ndim)
 
     def reduce(
         self,
@@ -70,19 +77,12 @@ class ReductionMethods(TensorBase):
         entries, initial = self._entries, given(initial, None)
         if not entries.ndim and axis == (0,):
             axis = None
-        if given(where, True) is not True:
-            neutral = initial if method in (np.maximum, np.minimum, np.fmax, np.fmin) else method.identity
-            if neutral is None:
-                raise ValueError(
-                    f"reduction operation '{method.__name__}' does not have an identity, "
-                    "so a where mask needs 'initial', and an operation that may be reordered"
-                )
-            dtype = reduced_dtype(method, entries.dtype, dtype if dtype is None else np.dtype(dtype))
-            entries = self._wrap(cast(entries, dtype))._masked(where, np.array(neutral).astype(dtype))
-            dtype = dtype.type
         if dtype is None and out is not None and method in (np.add, np.multiply):
             dtype = _wider_out(entries, method, out)
-        return self._deliver(reduce(entries, method, axis, dtype, given(keepdims, False), initial), out)
+        keepdims = given(keepdims, False)
+        if (mask := self._mask(where)) is not None:
+            return self._deliver(reduce_masked(entries, method, axis, dtype, keepdims, initial, mask), out)
+        return self._deliver(reduce(entries, method, axis, dtype, keepdims, initial), out)
 
     def sum(
         self,
@@ -148,16 +148,9 @@ class ReductionMethods(TensorBase):
     def _moment(
         self, moment: Any, axis: Any, keepdims: Any, where: Any, skip_nan: bool, **options: Any
     ) -> Entries:
-        """A mean or variance. Cells that ``where`` leaves out become NaN, and are skipped."""
-        keepdims = given(keepdims, False)
-        if given(where, True) is True:
-            return moment(self._entries, axis, keepdims=keepdims, skip_nan=skip_nan, **options)
-        floats = self if is_inexact(self.dtype) else self._wrap(cast(self._entries, np.dtype(float)))
-        result = moment(floats._masked(where, np.nan), axis, keepdims=keepdims, skip_nan=True, **options)
-        if skip_nan or not moments.has_nan(self._entries):
-            return result
-        spoiled = np.isnan(self).any(axis, keepdims=keepdims, where=where)  # type: ignore[call-overload]
-        return as_entries(np.where(spoiled, np.nan, self._wrap(result)))  # type: ignore[call-overload]
+        """A mean or variance of the cells that ``where`` marks."""
+        keepdims, mask = given(keepdims, False), self._mask(where)
+        return moment(self._entries, axis, keepdims=keepdims, skip_nan=skip_nan, mask=mask, **options)
 
     def mean(
         self,
