@@ -78,6 +78,7 @@ def fresh(x):
 OPERATIONS = {
     "build": lambda w: lx.SparseTensor(w.coords, w.values, w.x.shape),
     "reorder": lambda w: w.x.reorder(w.x.order[::-1]),
+    "reorder-last": lambda w: w.x.reorder((*w.x.order[:-2], w.x.order[-1])),
     "entries": lambda w: w.x.entries(),
     "groups": lambda w: w.x.groups(w.last).offsets,
     "pickle": lambda w: pickle.loads(pickle.dumps(w.x, 5)),

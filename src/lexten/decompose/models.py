@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries.coordinates import as_coords, check_rank, entry_count
-from lexten.entries.pack import describe_outside, first_outside
+from lexten.entries.coordinates import as_coords, check_rank
+from lexten.entries.pack import describe_outside, entry_count, first_outside
 from lexten.kernels import parallel_map
 from lexten.kernels.lanes import Matrix
 from lexten.memory import require_memory

@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries.coordinates import as_coords, check_rank, entry_count, implied_shape
+from lexten.entries.coordinates import as_coords, check_rank, implied_shape
 from lexten.entries.layout import KeyLayout, Keys, as_shape, key_layout
 from lexten.entries.order import sort_into
-from lexten.entries.pack import pack, unpack, weighted_sums
+from lexten.entries.pack import entry_count, pack, unpack, weighted_sums
 from lexten.entries.runs import count_runs, fold_runs, run_offsets
 from lexten.entries.store import Entries
 from lexten.entries.values import as_array, as_fill, check_dtype, differs

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries.layout import MAX_EXTENT, MAX_RANK, as_axes, as_shape, key_layout
-from lexten.entries.pack import Coords, describe_outside, first_outside, pack
+from lexten.entries.pack import Coords, describe_outside, entry_count, first_outside, pack
 from lexten.entries.sort import argsort_keys
 from lexten.entries.values import as_array
 from lexten.kernels import parallel_map, spans
@@ -49,10 +49,6 @@ def _as_integers(coords: Any) -> NDArray[Any]:
 def narrowest_type(largest: int) -> np.dtype[Any]:
     """Return the narrowest type for indices from 0 to ``largest``."""
     return np.min_scalar_type(max(largest, 0)) if largest < 2**32 else np.dtype(np.int64)
-
-
-def entry_count(coords: Coords) -> int:
-    return coords.shape[1] if isinstance(coords, np.ndarray) else len(coords[0])
 
 
 def check_rank(coords: Coords, shape: tuple[int, ...]) -> None:

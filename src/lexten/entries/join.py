@@ -9,16 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.entries.layout import KeyLayout, key_layout
+from lexten.entries.merge import overlay
 from lexten.entries.order import reorder
-from lexten.entries.pack import plan_moves
+from lexten.entries.pack import plan_moves, repack
 from lexten.entries.runs import count_runs, run_offsets, run_spans
-from lexten.entries.sort import argsort_keys, sort_keys
+from lexten.entries.sort import argsort_keys, sort_keys, whole_runs
 from lexten.entries.store import Entries
 from lexten.kernels import raw_words, spans
 from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.select import copy_runs
 
-MIN_MEAN_RUN = 8  # Shorter runs are quicker sorted as single entries.
+# These were tuned with benchmarks/survey.py.
+MIN_MEAN_RUN = 8  # Shorter runs are quicker merged or sorted as single entries.
+MANY_ENTRIES = 1 << 14  # With fewer, the way that calls the fewest kernels wins.
+MAX_PARTS_TO_MERGE = 4
 
 
 def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
@@ -31,7 +35,12 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
     ]
     parts, total = [part for part, _ in placed], sum(part.nnz for part in parts)
     ahead = layout.order.index(axis)
-    by_runs = ahead > 0 and total > 0 and _runs_are_long(parts, ahead, total)
+    if all(layout.shape[dim] == 1 for dim in layout.order[:ahead]) or len(parts) < 2:
+        ahead = 0
+    many = total >= MANY_ENTRIES
+    by_runs = ahead > 0 and many and _runs_are_long(parts, ahead, total)
+    if ahead and not by_runs and len(parts) <= (MAX_PARTS_TO_MERGE if many else 2):
+        return _merged([shifted(part, layout, axis, start) for part, start in placed])
     runs = _interleaved_runs(parts, ahead) if by_runs else _appended_runs(parts)
 
     # Values too wide for a word travel as their positions.
@@ -46,9 +55,9 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
         recycled_empty(total, sources[0].dtype if sources else largest.dtype),
     )
     tasks = []
-    for (part, start), source, (part_runs, shares) in zip(placed, sources, runs, strict=True):
+    for (part, start), source, shares in zip(placed, sources, runs, strict=True):
         moves = plan_moves(part.layout, layout, None, _offset(layout, axis, start))
-        tasks += [(*share, part.keys, moves, source, part_runs, keys, values) for share in shares]
+        tasks += [(first, end, part.keys, moves, source, table, keys, values) for first, end, table in shares]
     if len(spans(total)) > 1:
         copy_runs.map(tasks)
     else:
@@ -61,8 +70,19 @@ def concatenate(parts: Sequence[Entries], axis: int) -> Entries:
     return Entries(layout, keys, values.view(largest.dtype), largest.fill)
 
 
-# Rows of source, length and target; and each thread's share of them.
-Runs = tuple[NDArray[np.int64], list[tuple[int, int]]]
+# For each thread, the columns ``start:stop`` of a table whose rows are source, length and target.
+Runs = list[tuple[int, int, NDArray[np.int64]]]
+
+
+def shifted(entries: Entries, layout: KeyLayout, axis: int, by: int) -> Entries:
+    """Move the entries along ``axis``, into a layout of the same order. Trusts that they land in its shape."""
+    keys = repack(entries.keys, entries.layout, layout, None, _offset(layout, axis, by))
+    return Entries(layout, keys, entries.values, entries.fill)
+
+
+def _merged(parts: Sequence[Entries]) -> Entries:
+    half = len(parts) // 2
+    return overlay(_merged(parts[:half]), _merged(parts[half:])) if half else parts[0]
 
 
 def _offset(layout: KeyLayout, axis: int, start: int) -> tuple[int, ...]:
@@ -77,12 +97,10 @@ def _runs_are_long(parts: Sequence[Entries], ahead: int, total: int) -> bool:
 
 
 def _appended_runs(parts: Sequence[Entries]) -> list[Runs]:
-    found, at = [], 0
-    for part in parts:
-        rows = [(start, stop - start, at + start) for start, stop in spans(part.nnz)]
-        found.append((np.array(rows, np.int64).T.copy(), [(run, run + 1) for run in range(len(rows))]))
-        at += part.nnz
-    return found
+    firsts = accumulate([part.nnz for part in parts], initial=0)
+    return [
+        [(0, 1, run) for run in whole_runs(part.nnz, at)] for part, at in zip(parts, firsts, strict=False)
+    ]
 
 
 def _interleaved_runs(parts: Sequence[Entries], ahead: int) -> list[Runs]:
@@ -100,6 +118,6 @@ def _interleaved_runs(parts: Sequence[Entries], ahead: int) -> list[Runs]:
     table = np.stack([np.concatenate([each[:-1] for each in offsets]), lengths, targets - lengths])
     firsts = accumulate([len(each) - 1 for each in offsets], initial=0)
     return [
-        (table, [(first + start, first + stop) for start, stop in run_spans(each)])
+        [(first + start, first + stop, table) for start, stop in run_spans(each)]
         for each, first in zip(offsets, firsts, strict=False)
     ]

@@ -16,29 +16,38 @@ Coords = NDArray[Any] | Sequence[NDArray[Any]]
 Moves = NDArray[np.int64]
 
 
-def pack(coords: Coords, layout: KeyLayout, out: Keys | None = None) -> Keys:
-    """Pack an integer matrix (ndim, count), or one integer column a dimension, checking each against its extent."""
-    fields = _packing_fields(layout)
+def entry_count(coords: Coords) -> int:
+    return coords.shape[1] if isinstance(coords, np.ndarray) else len(coords[0])
+
+
+def pack(
+    coords: Coords, layout: KeyLayout, out: Keys | None = None, dims: tuple[int, ...] | None = None
+) -> Keys:
+    """Pack an integer matrix (ndim, count), or one integer column a dimension, checking each against its extent.
+
+    If the coordinates are those of some ``dims`` alone, the others are zero.
+    """
+    fields = _packing_fields(layout, dims)
+    count = entry_count(coords)
     if isinstance(coords, np.ndarray):
-        count, blocks = coords.shape[1], [(coords, fields)]
+        blocks = [(coords, fields)]
+    elif count <= loops.BLOCK:  # A copy costs less than a call for each column.
+        blocks = [(np.array(coords, np.int64), fields)]
     else:
-        count, blocks = (
-            len(coords[0]),
-            [(column[None], fields[dim : dim + 1]) for dim, column in enumerate(coords)],
-        )
+        blocks = [(column[None], fields[dim : dim + 1]) for dim, column in enumerate(coords)]
     keys = out or layout.empty_keys(count)
     for number, (rows, row_fields) in enumerate(blocks):
         native = rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder())
         if not all(loops.pack.over(spans(count), native, row_fields, number == 0, keys)):
-            raise ValueError(describe_outside(coords, layout.shape, first_outside(coords, layout.shape)))
+            extents = tuple(fields[:, 2].tolist())
+            raise ValueError(describe_outside(coords, extents, first_outside(coords, extents)))
     return keys
 
 
 @lru_cache(maxsize=256)
-def _packing_fields(layout: KeyLayout) -> NDArray[np.int64]:
-    rows = [
-        (field.word, field.shift, extent) for field, extent in zip(layout.fields, layout.shape, strict=True)
-    ]
+def _packing_fields(layout: KeyLayout, dims: tuple[int, ...] | None) -> NDArray[np.int64]:
+    listed = range(len(layout.shape)) if dims is None else dims
+    rows = [(*layout.fields[dim][:2], layout.shape[dim]) for dim in listed]
     return np.array(rows, np.int64).reshape(len(rows), 3)
 
 

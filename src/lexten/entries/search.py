@@ -10,6 +10,7 @@ from lexten.entries.sort import argsort_keys
 from lexten.entries.store import Entries
 from lexten.kernels import search as loops
 from lexten.kernels import spans
+from lexten.kernels.buffers import recycled_empty
 
 Positions = NDArray[np.int64]
 
@@ -65,12 +66,12 @@ def _search(keys: Keys, probes: Keys, right: bool, exact: bool) -> Positions:
     sequence = None
     if count >= MIN_PROBES_TO_SORT and len(keys[0]) > MAX_KEYS_IN_CACHE and _looks_scattered(probes[0]):
         probes, sequence = argsort_keys(probes)
-    found = np.empty(count, np.int64)
-    loops.search.over(spans(count, MIN_PROBES_PER_THREAD), keys, probes, right, exact, found)
+    found, parts = recycled_empty(count, np.int64), spans(count, MIN_PROBES_PER_THREAD)
+    loops.search.over(parts, keys, probes, right, exact, found)
     if sequence is None:
         return found
-    positions = np.empty_like(found)
-    positions[sequence] = found
+    positions = recycled_empty(count, np.int64)
+    loops.scatter.over(parts, found, sequence, positions)
     return positions
 
 

@@ -1,30 +1,52 @@
 """Keeping some of the entries."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries.layout import key_layout
-from lexten.entries.pack import repack
+from lexten.entries.layout import KeyLayout, Keys, key_layout
+from lexten.entries.pack import Moves, apply_moves, plan_moves
 from lexten.entries.store import Entries
 from lexten.entries.values import differs
-from lexten.kernels import raw_words, spans
+from lexten.kernels import parallel_map, raw_words, spans
 from lexten.kernels import select as loops
 from lexten.kernels.buffers import recycled_empty
+
+MAX_ENTRIES_FOR_NUMPY = (
+    2048  # For so few, calling a kernel costs more than it saves. benchmarks/rearranging.py
+)
 
 
 def take(entries: Entries, positions: NDArray[Any]) -> Entries:
     """Keep the entries at these increasing stored positions."""
-    keys = tuple([word.take(positions) for word in entries.keys])
-    return Entries(entries.layout, keys, entries.values.take(positions), entries.fill)
+    return Entries(entries.layout, *gathered(entries, positions), entries.fill)
+
+
+def gathered(entries: Entries, positions: NDArray[Any]) -> tuple[Keys, NDArray[Any]]:
+    """The keys and values at any stored positions."""
+    return tuple([items_at(word, positions) for word in entries.keys]), items_at(entries.values, positions)
+
+
+def items_at(array: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+    """``array.take(positions)``, on several threads. Trusts that the positions are in bounds and not negative."""
+    if len(positions) <= MAX_ENTRIES_FOR_NUMPY or len(parts := spans(len(positions))) == 1:
+        return array.take(positions)
+    out = recycled_empty(len(positions), array.dtype)
+    # In its default mode, NumPy would write to a buffer first.
+    parallel_map(array.take, [(positions[start:stop], 0, out[start:stop], "clip") for start, stop in parts])
+    return out
 
 
 def compress(entries: Entries, keep: NDArray[np.bool_]) -> Entries:
     """Keep the entries that ``keep`` marks, in stored order."""
     parts = spans(entries.nnz)
+    if len(parts) == 1 and len(keep) <= MAX_ENTRIES_FOR_NUMPY:
+        (positions,) = keep.nonzero()
+        return entries if len(positions) == len(keep) else take(entries, positions)
     ends = list(accumulate([int(np.count_nonzero(keep[start:stop])) for start, stop in parts], initial=0))
     if ends[-1] == entries.nnz:
         return entries
@@ -47,51 +69,54 @@ def prune(entries: Entries) -> Entries:
 
 def crop(entries: Entries, starts: Sequence[int], stops: Sequence[int]) -> Entries:
     """Keep a box, whose corner becomes the origin. Trusts ``0 <= start <= stop <= extent`` in each dimension."""
-    old = entries.layout
-    shape = tuple([stop - start for start, stop in zip(starts, stops, strict=True)])
-    if shape == old.shape:
+    plan = _plan_crop(entries.layout, tuple(starts), tuple(stops))
+    if plan.layout.shape == entries.shape:
         return entries
-    whole_count = entries.nnz
-    entries, searched = (
-        _search_leading(entries, starts, stops) if all(shape) else (entries.between(0, 0), old.order)
-    )
-    box = [
-        (*old.fields[dim], starts[dim], stops[dim] - 1)
-        for dim in old.order
-        if shape[dim] != old.shape[dim] and dim not in searched
-    ]
-    if box:
-        inside = np.empty(entries.nnz, bool)
-        loops.mark_box.over(spans(entries.nnz), entries.keys, np.array(box, np.int64), inside)
+    if 0 in plan.layout.shape:
+        return entries.blank(plan.layout.shape, entries.order)
+    first, end = 0, (whole_count := entries.nnz)
+    for word, least, greatest in plan.searches:
+        column = entries.keys[word][first:end]
+        first, end = (
+            first + int(column.searchsorted(least)),
+            first + int(column.searchsorted(greatest, "right")),
+        )
+    if plan.searches:
+        entries = entries.between(first, end)
+    if len(plan.box):
+        inside = np.empty(end - first, bool)
+        loops.mark_box.over(spans(end - first), entries.keys, plan.box, inside)
         entries = compress(entries, inside)
-    new = key_layout(shape, old.order)
-    keys, values = repack(entries.keys, old, new, None, tuple([-start for start in starts])), entries.values
-    if 2 * entries.nnz < whole_count:  # A small view would keep the whole tensor alive.
+    keys, values = apply_moves(entries.keys, plan.moves), entries.values
+    if 2 * len(values) < whole_count:  # A small view would keep the whole tensor alive.
         keys, values = tuple([_own(word) for word in keys]), _own(values)
-    return Entries(new, keys, values, entries.fill)
+    return Entries(plan.layout, keys, values, entries.fill)
 
 
 def _own(array: NDArray[Any]) -> NDArray[Any]:
     return array.copy() if getattr(array.base, "nbytes", 0) > array.nbytes else array
 
 
-def _search_leading(
-    entries: Entries, starts: Sequence[int], stops: Sequence[int]
-) -> tuple[Entries, tuple[int, ...]]:
-    """Narrow by binary search on the leading dimensions, as far as they pin one coordinate, and say on which."""
-    first, end, searched = 0, entries.nnz, 0
-    pinned = [0] * entries.layout.words
-    for dim in entries.order:
-        word, shift, _ = entries.layout.fields[dim]
-        if stops[dim] - starts[dim] < entries.shape[dim]:
-            column = entries.keys[word][first:end]
-            least, greatest = pinned[word] + (starts[dim] << shift), pinned[word] + (stops[dim] << shift) - 1
-            first, end = (
-                first + int(column.searchsorted(least)),
-                first + int(column.searchsorted(greatest, "right")),
-            )
-        searched += 1
-        if stops[dim] - starts[dim] > 1:
-            break
-        pinned[word] += starts[dim] << shift
-    return entries.between(first, end), entries.order[:searched]
+class _Crop(NamedTuple):
+    layout: KeyLayout
+    searches: list[tuple[int, int, int]]  # In turn: a word of the keys, with its least and greatest.
+    box: NDArray[np.int64]  # The sides that no search settles, for `mark_box`.
+    moves: Moves
+
+
+@lru_cache(maxsize=256)
+def _plan_crop(old: KeyLayout, starts: tuple[int, ...], stops: tuple[int, ...]) -> _Crop:
+    """Binary search narrows the leading dimensions, for as long as those ahead pin one coordinate."""
+    new = key_layout(tuple([stop - start for start, stop in zip(starts, stops, strict=True)]), old.order)
+    bounds, box, pinned, searching = {}, [], [0] * old.words, True
+    for dim in old.order:
+        word, shift, mask = old.fields[dim]
+        least, beyond = pinned[word] + (int(starts[dim]) << shift), pinned[word] + (int(stops[dim]) << shift)
+        if new.shape[dim] < old.shape[dim]:
+            if searching:
+                bounds[word] = word, least, beyond - 1
+            else:
+                box.append((word, shift, mask, starts[dim], stops[dim] - 1))
+        searching, pinned[word] = searching and new.shape[dim] == 1, least
+    moves = plan_moves(old, new, None, tuple([-start for start in starts]))
+    return _Crop(new, list(bounds.values()), np.array(box, np.int64), moves)

@@ -1,7 +1,7 @@
 """The stable sort of keys with their values: planning and scratch space for the radix loops."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +12,19 @@ from lexten.kernels import raw_words, spans
 from lexten.kernels import sort as loops
 from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.keys import BLOCK, repack
+from lexten.kernels.select import copy_runs
 from lexten.kernels.settings import overrides
 
 Ints = NDArray[np.int64]
 Values = NDArray[Any]
+Range = tuple[int, int, int]  # Start, stop, and the first word of the keys that varies.
 
 # These were tuned with benchmarks/sorting.py.
 MAX_IN_CACHE = 100_000  # A longer range is dealt into buckets first.
 BUCKET_ENTRIES = 4096
 MAX_BUCKETS = 2048  # Roughly. Each is a stream of writes, and too many thrash the cache.
 MAX_BIN_BITS = 15
+MIN_KEYS_PER_DESCENT = 4  # Keys as nearly in order as this are quicker mended than sorted.
 MIN_ENTRIES_PER_THREAD = 1 << 14
 
 
@@ -46,10 +49,14 @@ def sort_keys(
         repack(0, count, keys, moves, out_keys)
         out[:] = raw
         _sort_in_cache(out_keys, out, [(0, count, 0)], settled)
-    elif (ranges := _deal(keys, raw, moves, 0, settled, out_keys, out)) is None:
+    elif (survey := _survey(keys, moves, 0, settled)) is None:
         return apply_moves(keys, moves), values
-    else:
+    elif (survey.greatest - survey.least) >> survey.ordered_from < count // _bucket_entries(count):
+        ranges = _deal(survey, raw, settled, out_keys, out)
         _sort_in_cache(out_keys, out, _split_heavy(out_keys, out, ranges, settled), settled)
+    else:
+        copy_runs.map([(0, 1, keys, moves, raw, run, out_keys, out) for run in whole_runs(count)])
+        _sort_within_runs(survey, out_keys, out, settled)
     return out_keys, out.view(values.dtype)
 
 
@@ -60,31 +67,71 @@ def argsort_keys(
     return sort_keys(keys, np.arange(len(keys[0])), moves, prefix)
 
 
+def whole_runs(count: int, at: int = 0) -> list[Ints]:
+    """Runs for ``copy_runs``, one for each thread, that put ``count`` entries at ``at`` in their sequence."""
+    return [np.array([[start], [stop - start], [at + start]], np.int64) for start, stop in spans(count)]
+
+
 def _max_in_cache() -> int:
     return overrides.get().grain or MAX_IN_CACHE
 
 
-def _deal(
-    keys: Keys, values: Values, moves: Moves, word: int, settled: Ints, out_keys: Keys, out: Values
-) -> list[tuple[int, int, int]] | None:
-    """Deal entries into buckets of increasing keys, and list those to sort. None if all were in order.
+def _bucket_entries(count: int) -> int:
+    return max(min(max(BUCKET_ENTRIES, count // MAX_BUCKETS), _max_in_cache() // 2, count // 2), 1)
 
-    Buckets are made of narrow bins, so that they come out even on skewed keys.
-    """
-    count = len(values)
+
+class _Survey(NamedTuple):
+    """What one look at unsorted keys found, about the first ``word`` that varies."""
+
+    parts: list[tuple[Any, ...]]  # For each thread, the leading arguments of the dealing loops.
+    word: int
+    least: int
+    greatest: int
+    descents: int
+    ordered_from: int  # The keys are already in order on the bits from here up.
+
+
+def _survey(keys: Keys, moves: Ints, word: int, settled: Ints) -> _Survey | None:
+    """None if the keys are in order. Trusts that they agree on the words before ``word``."""
     parts: list[tuple[Any, ...]] = [
-        (*span, keys, moves, empty_keys(len(out_keys), BLOCK))
-        for span in spans(count, MIN_ENTRIES_PER_THREAD)
+        (*span, keys, moves, empty_keys(moves[-1, 3] + 1, BLOCK))
+        for span in spans(len(keys[0]), MIN_ENTRIES_PER_THREAD)
     ]
     while True:
-        leasts, greatests, descents = zip(*loops.survey.map([(*part, word) for part in parts]), strict=True)
+        found = loops.survey.map([(*part, word) for part in parts])
+        leasts, greatests, descents, disorders = zip(*found, strict=True)
         if not any(descents):
             return None
         low = int(settled[word])
         least, greatest = min(leasts) >> low << low, max(greatests) >> low << low
         if least < greatest:
-            break
+            return _Survey(parts, word, least, greatest, sum(descents), max(disorders).bit_length())
         word += 1
+
+
+def _sort_within_runs(survey: _Survey, keys: Keys, values: Values, settled: Ints) -> None:
+    """Sort, in place, keys whose high bits are in order: cutting between their runs does the work of dealing."""
+    count, leading, shift = len(values), keys[survey.word], survey.ordered_from
+    cuts = leading.searchsorted(leading[:: _bucket_entries(count)] >> shift << shift).tolist()
+    ranges = [
+        (start, stop, survey.word) for start, stop in itertools.pairwise([*cuts, count]) if stop > start
+    ]
+    if survey.descents * MIN_KEYS_PER_DESCENT <= count:
+        longest = _max_in_cache()
+        _sort_in_cache(
+            keys, values, [each for each in ranges if each[1] - each[0] <= longest], settled, shift
+        )
+        ranges = [each for each in ranges if each[1] - each[0] > longest]
+    _sort_in_cache(keys, values, _split_heavy(keys, values, ranges, settled), settled)
+
+
+def _deal(survey: _Survey, values: Values, settled: Ints, out_keys: Keys, out: Values) -> list[Range]:
+    """Deal entries into buckets of increasing keys, and list those to sort.
+
+    Buckets are made of narrow bins, so that they come out even on skewed keys.
+    """
+    parts, word, least, greatest, *_ = survey
+    count, low = len(values), int(settled[word])
     bin_bits = min(max(count.bit_length() - 6, 2), MAX_BIN_BITS)
     shift = max((greatest - least).bit_length() - bin_bits, low)
     parts = [(*part, (word, least, shift)) for part in parts]
@@ -94,9 +141,7 @@ def _deal(
 
     # With a bucket for every value of the bits that matter, dealing is the whole sort.
     complete = shift == low and word == len(settled) - 1 and bins <= 2 * MAX_BUCKETS
-    target = (
-        0 if complete else min(max(BUCKET_ENTRIES, count // MAX_BUCKETS), _max_in_cache() // 2, count // 2)
-    )
+    target = 0 if complete else _bucket_entries(count)
     most = min(bins, 2 * count // max(target, 1) + 2)
     bucket_of, bounds = np.empty(bins, np.uint16), np.zeros(most + 1, np.int64)
     # The slack keeps threads off each other's cache lines.
@@ -109,9 +154,7 @@ def _deal(
     return [(start, stop, word) for start, stop in itertools.pairwise(edges) if stop - start > 1]
 
 
-def _split_heavy(
-    keys: Keys, values: Values, ranges: list[tuple[int, int, int]], settled: Ints
-) -> list[tuple[int, int, int]]:
+def _split_heavy(keys: Keys, values: Values, ranges: list[Range], settled: Ints) -> list[Range]:
     """Deal again, in place, each range that is too long for the cache, until none is."""
     longest = _max_in_cache()
     light = [each for each in ranges if each[1] - each[0] <= longest]
@@ -119,15 +162,18 @@ def _split_heavy(
     while heavy:
         start, stop, word = heavy.pop()
         range_keys, range_values = tuple([column[start:stop] for column in keys]), values[start:stop]
-        copies = tuple([column.copy() for column in range_keys]), range_values.copy()
-        dealt = _deal(*copies, identity_moves(len(keys)), word, settled, range_keys, range_values)
-        del copies
-        for first, end, word in dealt or ():
+        copies = tuple([column.copy() for column in range_keys])
+        survey = _survey(copies, identity_moves(len(keys)), word, settled)
+        dealt = _deal(survey, range_values.copy(), settled, range_keys, range_values) if survey else []
+        del copies, survey
+        for first, end, word in dealt:
             (heavy if end - first > longest else light).append((start + first, start + end, word))
     return light
 
 
-def _sort_in_cache(keys: Keys, values: Values, ranges: list[tuple[int, int, int]], settled: Ints) -> None:
+def _sort_in_cache(
+    keys: Keys, values: Values, ranges: list[Range], settled: Ints, ordered_from: int = -1
+) -> None:
     if not ranges:
         return
     table = np.array(ranges[::-1], np.int64)  # The loop pops from the end; memory is best read forwards.
@@ -144,5 +190,5 @@ def _sort_in_cache(keys: Keys, values: Values, ranges: list[tuple[int, int, int]
         stack[: len(share)] = share
         spare = empty_keys(len(keys), longest), np.empty(longest, values.dtype)
         counts = np.empty((2, 1 << loops.MAX_DIGIT_BITS), np.int32)
-        tasks.append((stack, len(share), keys, values, settled, *spare, counts))
+        tasks.append((stack, len(share), keys, values, settled, ordered_from, *spare, counts))
     loops.sort_ranges.map(tasks)

@@ -52,3 +52,9 @@ def search(start: int, stop: int, keys: Keys, probes: Keys, right: bool, exact: 
         for i in range(start, stop):
             absent = out[i] == count or precedes(probes, i, keys, out[i])
             out[i] = choose(absent, -1, out[i])
+
+
+@kernel
+def scatter(start: int, stop: int, items: Ints, places: Ints, out: Ints) -> None:
+    for i in range(start, stop):
+        out[places[i]] = items[i]

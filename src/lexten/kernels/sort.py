@@ -21,17 +21,22 @@ LARGEST_KEY = 2**63 - 1
 
 
 @kernel
-def survey(start: int, stop: int, keys: Keys, moves: Ints, block: Keys, word: int) -> tuple[int, int, int]:
-    """Return the least and greatest ``word`` of the new keys, and how many keys are below the one before."""
-    least, greatest, descents = LARGEST_KEY, 0, 0
+def survey(
+    start: int, stop: int, keys: Keys, moves: Ints, block: Keys, word: int
+) -> tuple[int, int, int, int]:
+    """Return the least and greatest ``word`` of the new keys, how many keys are below the one before, and the
+    bits of ``word`` in which any of those differs from it."""
+    least, greatest, descents, disorder = LARGEST_KEY, 0, 0, 0
     for first in range(max(start - 1, 0), stop - 1, BLOCK - 1):  # Blocks overlap by one key.
         count = min(BLOCK, stop - first)
         repack_block(keys, first, count, moves, block, 0)
+        leading = block[word]
         for i in range(count):
-            least, greatest = min(least, block[word][i]), max(greatest, block[word][i])
+            least, greatest = min(least, leading[i]), max(greatest, leading[i])
         for i in range(1, count):
             descents += precedes(block, i, block, i - 1)
-    return least, greatest, descents
+            disorder |= (leading[i] ^ leading[i - 1]) & ((leading[i] - leading[i - 1]) >> 63)
+    return least, greatest, descents, disorder
 
 
 @kernel
@@ -172,6 +177,7 @@ def sort_ranges(
     keys: Keys,
     values: Values,
     settled: Ints,
+    ordered_from: int,
     spare: Keys,
     spare_values: Values,
     counts: Counts,
@@ -179,30 +185,35 @@ def sort_ranges(
     """Sort, in place, each of the first ``pending`` rows (start, stop, first word that varies) of ``stack``.
 
     Two digits of about log2(size) bits leave few ties, however the keys cluster; those left go on the stack.
+    Unless ``ordered_from`` is negative, the given ranges are in order from that bit up, so only ties remain.
     Trusts: the spare arrays hold the longest range, and the stack one more row for each ``MAX_INSERTION`` of it.
     """
+    ordered = pending if ordered_from >= 0 else 0
     while pending:
         pending -= 1
         start, stop, word = stack[pending, 0], stack[pending, 1], stack[pending, 2]
         least = greatest = shift = 0
-        while word < len(settled) and least == greatest:
-            least, greatest, leading, shift = LARGEST_KEY, 0, keys[word], settled[word]
-            for i in range(start, stop):
-                least, greatest = min(least, leading[i]), max(greatest, leading[i])
-            least, greatest = least >> shift << shift, greatest >> shift << shift
-            word += least == greatest
-        if least >= greatest:
-            continue
-        varying = bit_length(greatest - least) - shift
-        digit_bits = min(bit_length(stop - start) - 1, MAX_DIGIT_BITS)
-        # Take every bit if that is cheap. If not, take enough to make ties rare.
-        taken = varying if varying <= 2 * digit_bits else min(2 * digit_bits, digit_bits + 9)
-        shift += varying - taken
-        high_bits = taken // 2 if taken > digit_bits else 0
-        digits = (word, least, shift, taken - high_bits, high_bits)
-        _sort_two_digits(keys, values, start, stop, digits, spare, spare_values, counts)
-        if taken == varying and word == len(settled) - 1:
-            continue
+        if pending < ordered:
+            ordered, shift = pending, ordered_from
+        else:
+            while word < len(settled) and least == greatest:
+                least, greatest, leading, shift = LARGEST_KEY, 0, keys[word], settled[word]
+                for i in range(start, stop):
+                    least, greatest = min(least, leading[i]), max(greatest, leading[i])
+                least, greatest = least >> shift << shift, greatest >> shift << shift
+                word += least == greatest
+            if least >= greatest:
+                continue
+            varying = bit_length(greatest - least) - shift
+            digit_bits = min(bit_length(stop - start) - 1, MAX_DIGIT_BITS)
+            # Take every bit if that is cheap. If not, take enough to make ties rare.
+            taken = varying if varying <= 2 * digit_bits else min(2 * digit_bits, digit_bits + 9)
+            shift += varying - taken
+            high_bits = taken // 2 if taken > digit_bits else 0
+            digits = (word, least, shift, taken - high_bits, high_bits)
+            _sort_two_digits(keys, values, start, stop, digits, spare, spare_values, counts)
+            if taken == varying and word == len(settled) - 1:
+                continue
         leading, i = keys[word], start + 1
         while i < stop:
             if precedes(keys, i, keys, i - 1):

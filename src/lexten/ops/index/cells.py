@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, KeyLayout, Keys, compress, from_keys, key_layout, pack, prune
+from lexten.entries import Entries, KeyLayout, Keys, compress, from_keys, key_layout, pack, prune, take
 from lexten.entries.merge import overlay
 from lexten.entries.pack import Coords
 from lexten.entries.search import find
@@ -70,10 +70,14 @@ def write_cells(entries: Entries, coords: Coords, values: NDArray[Any]) -> Entri
     """Set cells, in sequence, so that the last of a repeated position wins. The fill value is not stored."""
     layout = entries.layout
     keys: Keys = pack(coords, layout) if entries.ndim else (np.zeros(len(values), np.int64),)
-    written = from_keys(layout, keys, values, entries.fill, "last", borrowed=True)
+    return overwrite(entries, from_keys(layout, keys, values, entries.fill, "last", borrowed=True))
+
+
+def overwrite(entries: Entries, written: Entries) -> Entries:
+    """Set the cells that ``written`` stores. Trusts that it has the same layout, type and fill value."""
     cleared = np.flatnonzero(~differs(written.values, entries.fill))
     if len(cleared):
-        found = find(entries.keys, tuple([word.take(cleared) for word in written.keys]))
+        found = find(entries.keys, take(written, cleared).keys)
         keep = np.ones(entries.nnz, bool)
         keep[found[found >= 0]] = False
         entries, written = compress(entries, keep), prune(written)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from lexten.entries import Entries, KeyLayout, argsort_keys, compress, key_layout, pack, repack, sort_keys
 from lexten.entries.layout import MAX_RANK
 from lexten.entries.search import find, find_runs
-from lexten.ops.rearrange.copies import list_ranges, plan_placing, resized
+from lexten.entries.select import gathered, items_at
+from lexten.ops.rearrange.copies import list_ranges, placed_along, plan_placing, resized
 from lexten.ops.rearrange.formulas import ZERO, Planner, Program
 
 Ints = NDArray[np.int64]
@@ -80,20 +81,22 @@ def _plan_renumbering(old: KeyLayout, dim: int, count: int) -> tuple[KeyLayout, 
 def _search_entries(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints], cells: bool) -> Entries:
     """``dims`` lead the stored order, so each position is one run of entries: one entry, if they name ``cells``."""
     layout, count = entries.layout, len(columns[0])
-    probes = tuple([np.zeros(count, np.int64) for _ in range(layout.words)])
-    for dim, column in zip(dims, columns, strict=True):
-        word, shift, _ = layout.fields[dim]
-        np.bitwise_or(probes[word], column << shift, out=probes[word])
+    probes = pack(columns, layout, dims=dims)
     new, program = plan_placing(layout, dims, count, layout.order)
     if cells:
-        found = find(entries.keys, probes)
-        numbers = np.flatnonzero(found >= 0)
-        return Entries(new, (numbers,), entries.values.take(found.take(numbers)), entries.fill)
+        return line_of(entries, find(entries.keys, probes), new)
     prefix = layout.prefix(max(map(layout.order.index, dims)) + 1)
     starts, stops = find_runs(entries.keys, prefix, probes)
     numbers, found = list_ranges(starts, stops - starts, entries)
-    keys = program.keys((*[word.take(found) for word in entries.keys], numbers))
-    return Entries(new, keys, entries.values.take(found), entries.fill)
+    keys, values = gathered(entries, found)
+    return Entries(new, program.keys((*keys, numbers)), values, entries.fill)
+
+
+def line_of(entries: Entries, found: Ints, layout: KeyLayout) -> Entries:
+    """Lay the entries at these stored positions along the one long dimension of ``layout``. -1 leaves a gap."""
+    numbers = np.flatnonzero(found >= 0)
+    found = found if len(numbers) == len(found) else items_at(found, numbers)
+    return Entries(layout, (numbers,), items_at(entries.values, found), entries.fill)
 
 
 def _search_positions(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints]) -> Entries:
@@ -108,7 +111,4 @@ def _search_positions(entries: Entries, dims: tuple[int, ...], columns: Sequence
     else:
         starts, stops = find_runs(positions, (listed.words, 0), wanted)
     found, ranks = list_ranges(starts, stops - starts, entries)
-    new, program = plan_placing(entries.layout, dims, count, entries.order)
-    keys = program.keys((*[word.take(found) for word in entries.keys], numbers.take(ranks)))
-    prefix = new.prefix(new.order.index(dims[0]) + 1)
-    return Entries(new, *sort_keys(keys, entries.values.take(found), None, prefix), entries.fill)
+    return placed_along(entries, found, dims, numbers.take(ranks), count)

@@ -7,14 +7,26 @@ some ``axes`` of the result.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, KeyLayout, Keys, compress, key_layout, pack, repack, sort_keys
+from lexten.entries import (
+    Entries,
+    KeyLayout,
+    Keys,
+    compress,
+    key_layout,
+    pack,
+    reorder,
+    repack,
+    row_major,
+    sort_keys,
+)
 from lexten.entries.build import flat_positions
 from lexten.entries.search import find, search
-from lexten.ops.index.gather import gather
+from lexten.ops.index.gather import gather, line_of
 from lexten.ops.rearrange.copies import plan_placing
 
 Ints = NDArray[np.int64]
@@ -53,16 +65,29 @@ class Stepped:
 
 @dataclass(frozen=True)
 class Listed:
-    """Index arrays that vary together, or the true cells of a mask. Members may repeat."""
+    """Index arrays that vary together, or the true cells of a mask. Members may repeat.
+
+    They are ``given`` as columns, or as the entries that a sparse mask stores, taken in row-major order.
+    """
 
     dims: tuple[int, ...]
     axes: tuple[int, ...]
     extents: tuple[int, ...]
-    columns: Columns
+    given: Columns | Entries
 
     @property
     def count(self) -> int:
-        return len(self.columns[0])
+        return self.given.nnz if isinstance(self.given, Entries) else len(self.given[0])
+
+    @cached_property
+    def columns(self) -> Columns:
+        return list(row_major(self.given).coords()) if isinstance(self.given, Entries) else self.given
+
+    def whole_mask(self, entries: Entries) -> Entries | None:
+        """The mask in the entries' order, if the members are a sparse mask of the entries' own shape."""
+        if isinstance(self.given, Entries) and self.given.shape == entries.shape:
+            return reorder(self.given, entries.order)
+        return None
 
     def members(self, numbers: Ints) -> Columns:
         return [column.take(numbers) for column in self.columns]
@@ -82,7 +107,11 @@ class Listed:
         return last
 
     def pick(self, entries: Entries) -> Entries:
-        return gather(entries, self.dims, self.columns)
+        mask = self.whole_mask(entries)
+        if mask is None:
+            return gather(entries, self.dims, self.columns)
+        found = row_major(mask.with_values(find(entries.keys, mask.keys), np.int64(-1)))
+        return line_of(entries, found.values, key_layout((self.count, *[1] * (entries.ndim - 1))))
 
     def _sorted(self, layout: KeyLayout) -> tuple[Keys, Ints]:
         return sort_keys(pack(self.columns, layout), np.arange(self.count))

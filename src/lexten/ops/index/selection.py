@@ -153,7 +153,10 @@ def _read_arrays(
             dims = tuple(range(dim, dim + array.ndim))
             _check_mask(array.shape, dims, extents)
             if isinstance(array, Entries):
-                found = row_major(compress(array, array.values != array.fill)).coords()
+                marked = compress(array, array.values != array.fill)
+                if len(arrays) == 1 and not array.fill and marked.nnz:
+                    return (marked.nnz,), [Listed(dims, (at,), array.shape, marked)]
+                found = row_major(marked).coords()
                 if array.fill:
                     part = AllBut(dims, (at,), array.shape, list(found))
                     if len(arrays) == 1 and part.count > len(found[0]):

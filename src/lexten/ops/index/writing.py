@@ -11,7 +11,7 @@ from lexten.entries import Entries, compress, from_dense, from_keys, pack, prune
 from lexten.entries.build import flat_positions
 from lexten.entries.merge import overlay
 from lexten.entries.values import as_array
-from lexten.ops.index.cells import write_cells
+from lexten.ops.index.cells import overwrite, write_cells
 from lexten.ops.index.parts import AllBut, Columns, Listed, Part
 from lexten.ops.index.selection import Selection
 from lexten.ops.rearrange import broadcast_to, refill, squeeze
@@ -75,8 +75,12 @@ def write(entries: Entries, selection: Selection, value: Value) -> Entries:
     if not entries.ndim:
         return write_cells(entries, [], (to_dense(value) if isinstance(value, Entries) else value).reshape(1))
     if not isinstance(value, Entries):
-        if any(isinstance(part, Listed) and part.count == cells for part in selection.lists):
-            return write_cells(entries, *_every_cell(entries, selection, value))
+        for part in selection.lists:
+            if isinstance(part, Listed) and part.count == cells:
+                if value.size == 1 and (mask := part.whole_mask(entries)):
+                    values = np.full(cells, value.reshape(()), entries.dtype)
+                    return overwrite(entries, mask.with_values(values, entries.fill))
+                return write_cells(entries, *_every_cell(entries, selection, value))
         # A view that NumPy has broadcast may stand for more cells than memory holds.
         value = value[(*[slice(None if stride else 1) for stride in value.strides], ...)]
         value = from_dense(value, value.flat[0] if value.size == 1 else entries.fill)

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, KeyLayout, Keys, key_layout, repack, run_offsets, sort_keys
 from lexten.entries.runs import run_spans
+from lexten.entries.select import gathered
 from lexten.kernels import copies as loops
 from lexten.kernels import raw_words, spans
+from lexten.kernels.buffers import recycled_empty
 from lexten.memory import require_memory
 from lexten.ops.rearrange.formulas import Planner, Program
 
@@ -48,7 +50,7 @@ def repeat(entries: Entries, counts: int | Ints, axis: int) -> Entries:
         bounds = np.concatenate([[0], counts.cumsum()])
         (coords,) = entries.coords((axis,))
         owners, places = list_ranges(bounds[coords], counts[coords], entries)
-        return placed_along(entries, owners, axis, places, int(bounds[-1]))
+        return placed_along(entries, owners, (axis,), places, int(bounds[-1]))
     require_entries(entries.nnz * counts, entries)
     new, program = _plan_stretch(entries.layout, axis, counts)
     if not entries.nnz or not counts:
@@ -88,7 +90,7 @@ def _replicate(
     else:
         shares = [(span, (0, copies)) for span in run_spans(offsets)]
     word, shift, _ = layout.fields[dim]
-    out_keys, out = layout.empty_keys(total), np.empty(total, raw.dtype)
+    out_keys, out = layout.empty_keys(total), recycled_empty(total, raw.dtype)
     arguments = offsets, copies, word, step << shift if copies > 1 else 0, keys, raw, out_keys, out
     loops.replicate_runs.map([(*share, *arguments) for share in shares])
     return out_keys, out.view(values.dtype)
@@ -102,17 +104,17 @@ def list_ranges(firsts: Ints, lengths: Ints, like: Entries) -> tuple[Ints, Ints]
     lengths.cumsum(out=offsets[1:])
     total = int(offsets[-1])
     require_entries(2 * total, like)
-    owners, members = np.empty(total, np.int64), np.empty(total, np.int64)
+    owners, members = recycled_empty(total, np.int64), recycled_empty(total, np.int64)
     loops.list_ranges.over(run_spans(offsets), firsts, offsets, owners, members)
     return owners, members
 
 
-def placed_along(entries: Entries, owners: Ints, axis: int, places: Ints, extent: int) -> Entries:
-    """Put a copy of each of the increasing ``owners`` at its place along ``axis``, which gets this extent."""
-    new, program = plan_placing(entries.layout, (axis,), extent, entries.order)
-    keys = program.keys((*[word.take(owners) for word in entries.keys], places))
-    prefix = new.prefix(new.order.index(axis) + 1)
-    return Entries(new, *sort_keys(keys, entries.values.take(owners), None, prefix), entries.fill)
+def placed_along(entries: Entries, owners: Ints, dims: tuple[int, ...], places: Ints, extent: int) -> Entries:
+    """Put a copy of each of the increasing ``owners`` at its place along ``dims[0]``, as ``plan_placing`` says."""
+    new, program = plan_placing(entries.layout, dims, extent, entries.order)
+    keys, values = gathered(entries, owners)
+    prefix = new.prefix(new.order.index(dims[0]) + 1)
+    return Entries(new, *sort_keys(program.keys((*keys, places)), values, None, prefix), entries.fill)
 
 
 @lru_cache(maxsize=256)
@@ -135,8 +137,8 @@ def sliding_windows(entries: Entries, axis: int, width: int) -> Entries:
     (coords,) = entries.coords((axis,))
     firsts = np.maximum(coords - (width - 1), 0)
     owners, starts = list_ranges(firsts, np.minimum(coords + 1, new.shape[axis]) - firsts, entries)
-    keys = program.keys((*[word.take(owners) for word in entries.keys], starts))
-    return Entries(new, *sort_keys(keys, entries.values.take(owners)), entries.fill)
+    keys, values = gathered(entries, owners)
+    return Entries(new, *sort_keys(program.keys((*keys, starts)), values), entries.fill)
 
 
 @lru_cache(maxsize=256)

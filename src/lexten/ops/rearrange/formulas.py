@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lexten.entries import KeyLayout, Keys
 from lexten.kernels import formulas as loops
 from lexten.kernels import spans
+from lexten.kernels.buffers import recycled_empty
 
 Ints = NDArray[np.int64]
 Term = tuple[int, int]  # A register, and how far it is shifted right.
@@ -60,7 +61,9 @@ class Program(NamedTuple):
 
     def keys(self, inputs: Keys, table: Ints = _NO_TABLE) -> Keys:
         count = len(inputs[0])
-        out = tuple([np.empty(count, np.int64) if word is None else inputs[word] for word in self.shared])
+        out = tuple(
+            [recycled_empty(count, np.int64) if word is None else inputs[word] for word in self.shared]
+        )
         if None in self.shared:
             self._run(inputs, table, out, _NO_MARKS)
         return out

@@ -18,7 +18,9 @@ from lexten.entries import (
     row_major,
     sort_keys,
 )
+from lexten.entries.join import shifted
 from lexten.entries.search import search
+from lexten.entries.select import items_at
 from lexten.ops.rearrange.copies import plan_placing, resized
 from lexten.ops.rearrange.formulas import ZERO, Planner, Program
 
@@ -61,11 +63,11 @@ def _plan_steps(
         steps = planner.divmod(planner.coords[dim], step, extent)[0]
         coords.append(steps if each.step > 0 else steps * -1 + (len(each) - 1))
     new = key_layout(tuple(map(len, ranges)), old.order)
-    # Read in the direction of the last dimension. Only those that run against it need a sort.
+    # Read backwards if both the first and the last dimension do. Only those that run against that need a sort.
     directions = [
         (count, ranges[dim].step < 0) for count, dim in enumerate(old.order, 1) if new.shape[dim] > 1
     ]
-    backwards = directions[-1][1]
+    backwards = directions[0][1] and directions[-1][1]
     against = [count for count, direction in directions if direction != backwards]
     return (
         tester.marks_program(tests) if tests else None,
@@ -147,20 +149,23 @@ def _plan_roll(layout: KeyLayout, shifts: tuple[int, ...], carries: bool) -> Pro
 
 
 def split(entries: Entries, axis: int, cuts: Sequence[int]) -> list[Entries]:
-    """Cut along ``axis`` at positions within its extent. Every piece keeps the stored order."""
+    """Cut along ``axis`` at positions within its extent. Every piece keeps the stored order; many share an array."""
     bounds = list(itertools.pairwise([0, *cuts, entries.shape[axis]]))
     if len(bounds) <= MAX_PIECES_TO_CROP or entries.order[0] == axis or any(a > b for a, b in bounds):
         return [crop_along(entries, axis, start, max(start, stop)) for start, stop in bounds]
-    pieces = search((np.array(cuts, np.int64),), (entries.coords((axis,))[0],), "right")
+    extent, sorted_cuts = entries.shape[axis], (np.array(cuts, np.int64),)
+    (coords,) = entries.coords((axis,))
+    if extent <= entries.nnz:
+        pieces = items_at(search(sorted_cuts, (np.arange(extent),), "right"), coords)
+    else:
+        pieces = search(sorted_cuts, (coords,), "right")
     (pieces, *words), values = sort_keys((pieces, *entries.keys), entries.values, None, (1, 0))
     edges = itertools.pairwise(pieces.searchsorted(np.arange(len(bounds) + 1)).tolist())
-    found = []
-    for (start, stop), (first, end) in zip(bounds, edges, strict=True):
-        new = resized(entries.layout, axis, stop - start)
-        offsets = tuple([-start * (dim == axis) for dim in range(entries.ndim)])
-        keys = repack(tuple([word[first:end].copy() for word in words]), entries.layout, new, None, offsets)
-        found.append(Entries(new, keys, values[first:end].copy(), entries.fill))
-    return found
+    dealt = Entries(entries.layout, tuple(words), values, entries.fill)  # In order within each piece only.
+    return [
+        shifted(dealt.between(first, end), resized(entries.layout, axis, stop - start), axis, -start)
+        for (start, stop), (first, end) in zip(bounds, edges, strict=True)
+    ]
 
 
 def unstack(entries: Entries, axis: int) -> list[Entries]:
