@@ -11,7 +11,7 @@ import pytest
 
 import lexten as lx
 from lexten.io.npy import write_header
-from tests.oracle import assert_same, random_pair
+from tests.oracle import assert_same, cells_of, random_pair
 
 COO = {"shape": [2, 3], "coords": [[0, 1], [2, 0]], "data": [5, 7]}
 CSR = {"format": b"csr", "shape": [2, 3], "indptr": [0, 1, 2], "indices": [2, 0], "data": [5, 7]}
@@ -46,6 +46,23 @@ def test_an_npz_that_claims_a_huge_array(tmp_path):
         write_header(member, (10**15,), np.dtype(float))
     with pytest.raises(lx.FormatError, match="'data' is cut short"):
         lx.load(path)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2**40,), "V0"), ((2**40,), "U0"), ((-1,), "i8"), ((2**40, 0), "i8")]
+)
+def test_an_npz_whose_array_takes_no_bytes(tmp_path, shape, dtype):
+    np.savez(path := tmp_path / "x.npz", **COO)
+    with zipfile.ZipFile(path, "a") as archive, archive.open("fill_value.npy", "w") as member:
+        write_header(member, shape, np.dtype(dtype))
+    with pytest.raises(lx.FormatError, match="'fill_value' cannot have the shape"):
+        lx.load(path)
+
+
+def test_diagonals_take_no_memory_by_the_shape(tmp_path):
+    arrays = {"format": "dia", "offsets": [1, -(2**39), 7], "data": [[5, 7], [0, 3], [1, 1]]}
+    np.savez(tmp_path / "x.npz", shape=[2**40, 2**40], **arrays)
+    assert cells_of(lx.load(tmp_path / "x.npz")) == {(0, 1): 7, (2**39 + 1, 1): 3}
 
 
 @pytest.mark.parametrize(
@@ -114,6 +131,27 @@ def custom(*kinds):
 )
 def test_binsparse_levels(header, arrays):
     assert_same(lx.load(binsparse_file(arrays, shape=[2, 3], **header)), [[0, 0, 0], [5, 0, 7]])
+
+
+@pytest.mark.parametrize("size", [0, 2**64 - 16])
+def test_a_damaged_hdf5_heap_is_refused_before_the_library_loops_on_it(size):
+    arrays = {"indices_0": [2], "values": [5]}
+    data = bytearray(binsparse_file(arrays, format="CVEC", shape=[3]).getvalue())
+    at = data.index(b"GCOL") + 16
+    data[at : at + 16] = bytes([size > 0]) + bytes(7) + size.to_bytes(8, "little")
+    with pytest.raises(lx.FormatError, match="HDF5 file is damaged"):
+        lx.load(io.BytesIO(data))
+
+
+def test_a_damaged_hdf5_text_type_is_refused_before_the_library_crashes_on_it():
+    data = binsparse_file({"values": [5]}, format="DVEC", shape=[1]).getvalue()
+    with pytest.raises(lx.FormatError, match=r"must be one text|malformed"):
+        lx.load(io.BytesIO(data.replace(b"\x19\1\1\0\x10", b"\x19\xff\1\0\x10")))
+
+
+def test_values_that_look_like_an_hdf5_heap():
+    values = [int.from_bytes(b"GCOL\1", "little"), 4096, 0, 0]
+    assert_same(lx.load(binsparse_file({"values": values}, format="DVEC", shape=[4])), values)
 
 
 def test_binsparse_groups_and_structure():

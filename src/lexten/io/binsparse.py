@@ -1,6 +1,7 @@
 """Binsparse in HDF5, on h5py."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from lexten.io import binsparse_levels
 from lexten.io.columns import Column
 from lexten.io.contents import Contents, entry_blocks, has_zero_fill
 from lexten.io.errors import CannotHold, FormatError
+from lexten.io.hdf5_heaps import HeapCheckedFile
 from lexten.io.streams import Sink
 from lexten.kernels import index_type
 from lexten.memory import require_memory
@@ -20,7 +22,7 @@ BLOCK_ENTRIES = 1 << 19
 
 def read(file: IO[bytes], *, group: str | None = None) -> Contents:
     h5py = optional_module("h5py", "hdf5")
-    with h5py.File(file, "r") as root:
+    with h5py.File(checked := HeapCheckedFile(file), "r") as root:
         node = _find_tensor(root, group)
 
         def read_array(name: str) -> Column:
@@ -29,12 +31,19 @@ def read(file: IO[bytes], *, group: str | None = None) -> Contents:
             dataset = node[name]
             if dataset.is_virtual or dataset.external:
                 raise FormatError(f"the array {name!r} is in another file")
+            if dataset.dtype.kind not in "biufc":
+                raise FormatError(f"the array {name!r} must hold numbers, not {dataset.dtype}")
             if dataset.size and not dataset.id.get_storage_size():
                 raise FormatError(f"the array {name!r} claims {dataset.size} numbers, but none was written")
             require_memory(dataset.nbytes, f"the array {name!r}", "load it on a larger machine")
             return np.asarray(dataset[()])
 
-        return binsparse_levels.read(node.attrs["binsparse"], read_array)
+        attribute = node.attrs.get_id("binsparse")  # Reading a damaged type can crash the library.
+        if attribute.get_type().get_class() != h5py.h5t.STRING or attribute.shape != ():
+            raise FormatError("the attribute 'binsparse' must be one text")
+        with checked.checking(root.id.get_create_plist().get_sizes()[1]):
+            descriptor = node.attrs["binsparse"]
+        return binsparse_levels.read(descriptor, read_array)
 
 
 def _find_tensor(root: Any, group: str | None) -> Any:
@@ -67,14 +76,20 @@ def write(sink: Sink, entries: Entries, *, version: str = "0.1.0") -> None:
         **({"fill": True} if "fill_value" in numbers else {}),
         "data_types": dict.fromkeys(index_names, indices_type.name) | dict.fromkeys(numbers, declared),
     }
-    with sink.seekable() as file, h5py.File(file, "w") as root:
-        root.attrs["binsparse"] = json.dumps({"binsparse": header})
-        for name, array in numbers.items():
-            root[name] = array.view(np.uint8 if declared == "bint8" else array.real.dtype)
-        datasets = [root.create_dataset(name, (entries.nnz,), indices_type) for name in index_names]
-        for number, block in enumerate(entry_blocks(entries, BLOCK_ENTRIES)):
-            for dataset, row in zip(datasets, block.coords(dtype=indices_type), strict=True):
-                dataset[number * BLOCK_ENTRIES : (number + 1) * BLOCK_ENTRIES] = row
+
+    def fill(file: IO[bytes]) -> None:
+        with h5py.File(file, "w") as root:
+            root.attrs["binsparse"] = json.dumps({"binsparse": header})
+            for name, array in numbers.items():
+                root[name] = array.view(np.uint8 if declared == "bint8" else array.real.dtype)
+            datasets = [root.create_dataset(name, (entries.nnz,), indices_type) for name in index_names]
+            for number, block in enumerate(entry_blocks(entries, BLOCK_ENTRIES)):
+                for dataset, row in zip(datasets, block.coords(dtype=indices_type), strict=True):
+                    dataset[number * BLOCK_ENTRIES : (number + 1) * BLOCK_ENTRIES] = row
+
+    # Ctrl-C reaches only the main thread. Within one of h5py's calls to the file, it would be lost or garbled.
+    with sink.seekable() as file, ThreadPoolExecutor(1) as writer:
+        writer.submit(fill, file).result()
 
 
 def _describe_format(entries: Entries) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from lexten.io.columns import Column, GrowingColumn
 from lexten.io.errors import FormatError
 
 PIECE_BYTES = 1 << 20
+MAX_EMPTY_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,15 @@ class StoredArray:
         array = cls(name, stream, *read_header(stream))
         if array.dtype.hasobject:
             raise FormatError(f"{name!r} holds pickled Python objects, which are never loaded")
+        # No bytes bear out these shapes, yet a list made from one would have an item for each row.
+        rows = math.prod(takewhile(bool, array.shape)) if 0 in array.shape else 0
+        if not array.dtype.itemsize or min(array.shape, default=0) < 0 or rows > MAX_EMPTY_ROWS:
+            raise FormatError(f"{name!r} cannot have the shape {array.shape} and the type {array.dtype}")
         return array
 
     def pieces(self, count: int, multiple: int = 1) -> Iterator[Column]:
         """Yield the next ``count`` items, in pieces whose lengths are multiples of ``multiple``."""
-        step = max(PIECE_BYTES // max(self.dtype.itemsize * multiple, 1), 1) * multiple
+        step = max(PIECE_BYTES // (self.dtype.itemsize * multiple), 1) * multiple
         for start in range(0, count, step):
             wanted = min(step, count - start) * self.dtype.itemsize
             if len(data := self.stream.read(wanted)) < wanted:

@@ -62,7 +62,7 @@ def read(file: IO[bytes]) -> Contents:
         shape = stored_shape(archive.read("shape"))
         kind = archive.text("format").lower() if "format" in archive.keys else None
         if kind in ("bsr", "dia"):
-            return _read_with_scipy(archive, kind, shape)
+            return (_read_blocks if kind == "bsr" else _read_diagonals)(archive, shape)
         values = archive.read("data")
         contents = Contents(shape, _read_columns(archive, kind, shape, values.size), values)
         if "fill_value" in archive.keys:
@@ -105,14 +105,27 @@ def _read_coords(archive: _Archive, shape: tuple[int, ...], count: int) -> list[
     return [column.finish() for column in columns]
 
 
-def _read_with_scipy(archive: _Archive, kind: str, shape: tuple[int, ...]) -> Contents:
+def _read_diagonals(archive: _Archive, shape: tuple[int, ...]) -> Contents:
+    """SciPy's own conversion allocates by the shape. As there, a zero in a diagonal is no entry."""
+    diagonals, offsets = archive.read("data"), archive.read("offsets").astype(np.int64, casting="safe")
+    if len(shape) != 2 or diagonals.ndim != 2 or offsets.shape != diagonals.shape[:1]:
+        raise FormatError(f"{offsets.size} offsets and data of shape {diagonals.shape} do not make diagonals")
+    steps = np.arange(min(diagonals.shape[1], shape[1], diagonals.size))
+    rows, columns = (GrowingColumn(narrowest_type(extent - 1)) for extent in shape)
+    values = GrowingColumn(diagonals.dtype)
+    for offset, diagonal in zip(offsets.tolist(), diagonals, strict=True):
+        inside = steps[max(offset, 0) : max(shape[0] + offset, 0)]
+        inside = inside[diagonal[inside] != 0]
+        for column, part in ((rows, inside - offset), (columns, inside), (values, diagonal[inside])):
+            column.extend([part])
+    return Contents(shape, [rows.finish(), columns.finish()], values.finish())
+
+
+def _read_blocks(archive: _Archive, shape: tuple[int, ...]) -> Contents:
     import scipy.sparse
 
-    if kind == "dia":
-        matrix = scipy.sparse.dia_array((archive.read("data"), archive.read("offsets")), shape=shape)
-    else:
-        matrix = scipy.sparse.bsr_array(tuple(map(archive.read, ("data", "indices", "indptr"))), shape=shape)
-        matrix.check_format(full_check=True)
+    matrix = scipy.sparse.bsr_array(tuple(map(archive.read, ("data", "indices", "indptr"))), shape=shape)
+    matrix.check_format(full_check=True)
     coo = matrix.tocoo()
     return Contents(shape, list(coo.coords), coo.data)
 
