@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
+from lexten.kernels import override
 from tests.oracle import assert_same, random_pair
 from tests.reduce.trials import assert_as_numpy, random_axes, random_case
 
@@ -67,3 +68,16 @@ def test_only_lanes_that_occur_warn():
         warnings.simplefilter("error")
         assert_same(np.nanmean(x, 1, where=np.array([True, True])), [3.0, 5.0])
         assert_same(np.nanvar(x, 1), [0.0, 0.0])
+
+
+def test_compiled_variances_have_the_same_bits_and_take_empty_lanes():
+    rng = np.random.default_rng(1)
+    x, dense = random_pair(rng, (30, 7), "c16", 1)
+    mask = (np.arange(30) % 4 > 0)[:, None]
+    results = []
+    with pytest.warns(RuntimeWarning):
+        for jit in ("never", "always"):
+            with override(jit=jit):
+                results.append((x / 3).var(1, where=mask).todense())
+        assert_same(results[0], (dense / 3).var(1, where=mask), 1e-12)
+    assert_same(*results)

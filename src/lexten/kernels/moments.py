@@ -41,7 +41,7 @@ def sum_squares(
                 total += values[i] - origin
                 count += 1
         counts[run] = absent + count
-        mean = total / counts[run]
+        mean = total * (1 / counts[run])  # Compiled, a complex division rounds otherwise, and raises at zero.
         whole = _squared(fill - origin - mean) * absent if absent > 0 else zero.real
         while first < end:  # By blocks, so that rounding errors grow slowly along a long lane.
             part, last = zero.real, min(first + BLOCK, end)

@@ -100,7 +100,7 @@ def _columns(operands: Sequence[Entries], layer: Entries) -> list[Values]:
         gather([each for each, fits in zip(operands, inside, strict=True) if fits], layer)(0, layer.nnz)
     )
     return [
-        next(found) if fits else np.full(layer.nnz, operand.fill, operand.dtype)
+        next(found) if fits else np.broadcast_to(fill_column(operand), layer.nnz)
         for operand, fits in zip(operands, inside, strict=True)
     ]
 
