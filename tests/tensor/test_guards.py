@@ -105,3 +105,19 @@ def test_delete_follows_the_entries_and_refuses_what_numpy_does():
     for gone, error in ((True, ValueError), ([True], ValueError), (None, IndexError), (..., IndexError)):
         with pytest.raises(error):
             np.delete(x, gone)
+
+
+def test_compress_by_a_condition_that_is_mostly_true_follows_the_entries():
+    x = lx.SparseTensor([[1, 5], [0, 1]], [7, 8], (10**15, 2))
+    kept = np.compress(lx.SparseTensor([[1]], [0], (10**15,), fill_value=3), x, 0)
+    assert (kept.shape, cells_of(kept)) == ((10**15 - 1, 2), {(4, 1): 8})
+
+
+@pytest.mark.parametrize("view", [np.s_[...], np.s_[::-1], np.s_[:, ::2], np.s_[:, :1]], ids=str)
+def test_dense_input_in_any_layout_gives_row_major_entries(view):
+    dense = (np.arange(20 * 30 * 11).reshape(20, 30, 11) % 7 // 4).transpose(2, 0, 1)[view]
+    x = lx.asarray(dense)
+    assert x.order == (0, 1, 2)
+    assert_same(x, dense)
+    mask = np.random.default_rng(0).random(dense.shape) < 0.3
+    assert_same(x.reorder((2, 0))[mask], dense[mask])

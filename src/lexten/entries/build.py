@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from lexten.entries.coordinates import as_coords, check_rank, implied_shape
 from lexten.entries.layout import KeyLayout, Keys, as_shape, key_layout
-from lexten.entries.order import sort_into
+from lexten.entries.order import reorder, sort_into
 from lexten.entries.pack import entry_count, pack, unpack, weighted_sums
 from lexten.entries.runs import count_runs, fold_runs, run_offsets
+from lexten.entries.select import items_at
 from lexten.entries.store import Entries
 from lexten.entries.values import as_array, as_fill, check_dtype, differs
+from lexten.kernels import parallel_map
+from lexten.kernels.blocks import blocks
 from lexten.memory import require_memory
 
 Duplicates = Literal["sum", "first", "last", "min", "max", "error"]
@@ -93,17 +96,32 @@ def from_dense(array: Any, fill_value: Any = None) -> Entries:
     check_dtype(array.dtype)
     if array.ndim == 0 and fill_value is None:
         fill_value = array  # As in pydata/sparse. It also keeps the sign of a zero.
-    fill, layout = as_fill(fill_value, array.dtype), key_layout(array.shape)
-    flat = np.flatnonzero(differs(array, fill))
-    values = array.take(flat) if array.flags.c_contiguous else array.flat[flat]
-    return Entries(layout, keys_at(flat, layout), values, fill)
+    fill = as_fill(fill_value, array.dtype)
+    # Reading in the order of memory, and sorting what is stored, is quicker than reading across it.
+    order = None if array.flags.c_contiguous else tuple(np.argsort(-np.abs(array.strides), kind="stable"))
+    layout, cells = key_layout(array.shape, order), array.transpose(order) if order else array
+    flat = np.flatnonzero(differs(cells, fill))
+    values = items_at(cells.reshape(-1), flat) if cells.flags.c_contiguous else cells.flat[flat]
+    return reorder(Entries(layout, keys_at(flat, layout), values, fill), range(array.ndim))
 
 
 def keys_at(flat: NDArray[np.int64], layout: KeyLayout) -> Keys:
-    """The keys of these row-major positions, which the shape's cell count must let fit an int64."""
+    """The keys of these flat positions in the layout's order. Trusts that its cell count fits an int64."""
     if len(layout.shape) < 2 or not len(flat):
         return (flat, *layout.empty_keys(0)[1:])
-    return pack(np.unravel_index(flat, layout.shape), layout)
+    keys = layout.empty_keys(len(flat))
+
+    def convert(start: int, stop: int) -> None:
+        rest, coords = flat[start:stop], np.empty((len(layout.shape), stop - start), np.int64)
+        for dim in layout.order[:0:-1]:
+            # NumPy vectorises `//` by one number, but neither `divmod` nor `unravel_index`.
+            quotient = rest // layout.shape[dim]
+            coords[dim], rest = rest - quotient * layout.shape[dim], quotient
+        coords[layout.order[0]] = rest
+        pack(coords, layout, tuple([word[start:stop] for word in keys]))
+
+    parallel_map(convert, blocks(len(flat)))
+    return keys
 
 
 def flat_positions(entries: Entries, dims: Sequence[int] | None = None) -> NDArray[np.int64]:

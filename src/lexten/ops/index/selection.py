@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lexten.entries import Entries, compress, row_major, to_dense
+from lexten.entries import Entries, compress, from_dense, row_major, to_dense
 from lexten.entries.layout import MAX_RANK
 from lexten.memory import require_memory
 from lexten.ops.index.parts import AllBut, Listed, Part, Stepped
 
 Ints = NDArray[np.int64]
+
+MAX_CELLS_FOR_NUMPY = 1 << 12  # A larger dense mask is quicker made sparse than listed by `np.nonzero`.
 
 
 class Selection(NamedTuple):
@@ -152,19 +154,14 @@ def _read_arrays(
         else:
             dims = tuple(range(dim, dim + array.ndim))
             _check_mask(array.shape, dims, extents)
-            if isinstance(array, Entries):
-                marked = compress(array, array.values != array.fill)
-                if len(arrays) == 1 and not array.fill and marked.nnz:
-                    return (marked.nnz,), [Listed(dims, (at,), array.shape, marked)]
-                found = row_major(marked).coords()
-                if array.fill:
-                    part = AllBut(dims, (at,), array.shape, list(found))
-                    if len(arrays) == 1 and part.count > len(found[0]):
-                        return (part.count,), [part]
-                    require_memory(
-                        24 * array.ndim * part.count, "a list of the mask's true cells", "apply it alone"
-                    )
-                    found = np.array(part.members(np.arange(part.count)))
+            if isinstance(array, Entries) or (array.ndim > 1 and array.size > MAX_CELLS_FOR_NUMPY):
+                part = _mask_part(array if isinstance(array, Entries) else from_dense(array), dims, at)
+                if len(arrays) == 1 and part.count:
+                    return (part.count,), [part]
+                require_memory(
+                    24 * array.ndim * part.count, "a list of the mask's true cells", "apply it alone"
+                )
+                found = part.members(np.arange(part.count)) if part.count else [np.arange(0)] * array.ndim
             else:
                 found = array.nonzero()
             columns.update(zip(dims, found, strict=True))
@@ -181,6 +178,17 @@ def _read_arrays(
     for dim in unchecked:
         columns[dim] = checked_positions(columns[dim], dim, extents[dim])
     return block, _independent_lists(columns, block, extents, at, ranges)
+
+
+def _mask_part(mask: Entries, dims: tuple[int, ...], at: int) -> Listed | AllBut:
+    """The true cells of a mask, or the others if they are fewer and the mask stores them."""
+    marked = compress(mask, mask.values != mask.fill)
+    if not mask.fill:
+        return Listed(dims, (at,), mask.shape, marked)
+    part = AllBut(dims, (at,), mask.shape, list(row_major(marked).coords()))
+    if part.count > marked.nnz:
+        return part
+    return Listed(dims, (at,), mask.shape, from_dense(to_dense(mask)))
 
 
 def _check_mask(shape: tuple[int, ...], dims: tuple[int, ...], extents: tuple[int, ...]) -> None:

@@ -84,8 +84,8 @@ def without(entries: Entries, axis: int, gone: range) -> Entries:
         return entries
     least, step = min(gone[0], gone[-1]), abs(gone.step) if len(gone) > 1 else 1
     (coords,) = entries.coords((axis,))
-    passed, beyond = np.divmod(coords - least, step)
-    keep = (beyond > 0) | (passed < 0) | (passed >= len(gone))
+    passed = (coords - least) // step
+    keep = (passed * step != coords - least) | (passed < 0) | (passed >= len(gone))
     places = (coords - (passed + 1).clip(0, len(gone)))[keep]
     entries = compress(entries, keep)
     new, program = plan_placing(entries.layout, (axis,), entries.shape[axis] - len(gone), entries.order)

@@ -61,7 +61,7 @@ class FormatMethods(TensorBase):
         """Return the tensor in the order of "coo", "dok", "csr", "csc", or "gcxs" with ``compressed_axes``."""
         name = getattr(format, "__name__", format)
         name = "coo" if name == "SparseTensor" else str(name).lower()
-        axes = None
+        axes: tuple[int, ...] | None = None
         if name in _MATRIX_AXES:
             if self.ndim != 2:
                 raise ValueError(f"{name} is for matrices, not for shape {self.shape}")

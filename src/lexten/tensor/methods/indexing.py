@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lexten.entries import Entries, reorder
 from lexten.ops import index as ops
-from lexten.ops.rearrange import reshape
+from lexten.ops.rearrange import cast, reshape
 from lexten.tensor.arguments import as_axis, as_dense, refuse_out
 from lexten.tensor.base import TensorBase
 from lexten.tensor.foreign import foreign_entries
@@ -112,6 +112,11 @@ class IndexingMethods(TensorBase):
             raise ValueError(
                 f"compress: the condition must have one dimension, not shape {np.shape(condition)}"
             )
+        if isinstance(operand, Entries) and operand.fill and self.ndim:
+            source, dim = (self._flat(), 0) if axis is None else (self, as_axis(axis, self.ndim))
+            if operand.size == source.shape[dim]:  # As a mask, its true cells need not be listed.
+                refuse_out("compress", out)
+                return source[(*[slice(None)] * dim, self._wrap(cast(operand, np.dtype(bool))))]
         positions = ops.nonzero(operand).keys[0] if isinstance(operand, Entries) else np.flatnonzero(operand)
         return self.take(positions, axis, out)
 
