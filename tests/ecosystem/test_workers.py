@@ -30,7 +30,7 @@ def test_kernels_use_one_thread_in_a_task(on_cluster):
 
 def test_peer_to_peer_rechunking_names_the_way_out(on_cluster):
     x, _ = random_pair(np.random.default_rng(0), (4, 4))
-    with pytest.raises(Exception, match="P2P|tasks") as raised:
+    with pytest.raises(Exception, match=r"P2P|tasks") as raised:
         da.from_array(x, (1, 4)).rechunk((4, 1), method="p2p").compute()
     assert "method='tasks'" in f"{raised.value} {raised.value.__cause__}"
 
