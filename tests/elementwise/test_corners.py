@@ -54,3 +54,9 @@ def test_finfo_gives_python_floats():
     limits = lx.finfo(lx.float32)
     assert {type(getattr(limits, name)) for name in ("eps", "max", "min", "smallest_normal")} == {float}
     assert (limits.eps, limits.bits, limits.dtype) == (2.0**-23, 32, np.float32)
+
+
+@pytest.mark.parametrize("other", [None, "a"])
+def test_no_cell_equals_none_or_text(other):
+    assert_same(lx.asarray(ROWS) == other, other == ROWS)
+    assert_same(lx.asarray(ROWS) != other, other != ROWS)

@@ -182,7 +182,7 @@ def test_bad_input():
     for call in (lambda: x + "a", lambda: x * None, lambda: np.add.at(x, 0, 1), lambda: hash(x)):
         with pytest.raises(TypeError):
             call()
-    assert x != "a"
+    assert (x != "a").all()
 
 
 def test_other_libraries(rng):

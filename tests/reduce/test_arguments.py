@@ -130,3 +130,18 @@ def test_variance_about_a_given_mean(name):
         x, dense = random_pair(rng, (3, 9), "f8", fill, 0.7)
         for centre in (dense.mean(axis=1, keepdims=True), np.arange(3.0)[:, None]):
             assert_as_numpy(partial(getattr(np, name), axis=1, ddof=1, mean=centre), x, dense)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "cumsum", "cumprod", "mean"])
+@pytest.mark.parametrize(
+    "cells", [np.array([[2**62], [2**62], [3]]), np.array([[0.1], [3e38], [3e38]], "f4")]
+)
+def test_a_wider_out_widens_the_arithmetic(name, cells):
+    shape = getattr(cells * 0, name)(0).shape
+    got = getattr(lx.asarray(cells), name)(0, out=lx.zeros(shape))
+    np.testing.assert_allclose(got.todense(), getattr(cells, name)(0, out=np.zeros(shape)), 1e-15)
+
+
+def test_booleans_have_no_gradient():
+    with pytest.raises(TypeError, match="booleans"):
+        np.gradient(lx.asarray([True, False, True]), [0, 1, 3], edge_order=2)

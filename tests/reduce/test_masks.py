@@ -52,7 +52,7 @@ def test_a_mask_along_one_dimension_is_not_broadcast(name, fill):
     huge = lx.SparseTensor(coords, values, (2**40, 2**40, 4), fill)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        assert_same(CALLS[name](huge, -1, where=mask)[:3, :3], CALLS[name](small, -1, where=mask), 1e-12)
+        assert_same(CALLS[name](huge, -1, where=mask)[:3, :3], CALLS[name](small, -1, where=mask), 1e-12, 1e-30)
 
 
 def test_a_masked_variance_keeps_its_type_and_its_infinity():
@@ -79,5 +79,5 @@ def test_compiled_variances_have_the_same_bits_and_take_empty_lanes():
         for jit in ("never", "always"):
             with override(jit=jit):
                 results.append((x / 3).var(1, where=mask).todense())
-        assert_same(results[0], (dense / 3).var(1, where=mask), 1e-12)
+        assert_same(results[0], (dense / 3).var(1, where=mask), 1e-12, 1e-30)
     assert_same(*results)

@@ -1,7 +1,6 @@
 """NumPy's calling conventions for elementwise functions: ``out=``, ``where=``, ``outer`` and deferring."""
 
 import math
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -127,11 +126,9 @@ def _one_output(
     return evaluate
 
 
-def comparison(ufunc: np.ufunc, a: Any, b: Any) -> Callable[..., Any]:
-    """``==`` or ``!=``. Unlike their ufuncs, these call a time unequal to what it cannot be compared with."""
-    if {getattr(getattr(each, "dtype", None), "kind", "") for each in (a, b)}.isdisjoint("mM"):
-        return ufunc
-    return operator.eq if ufunc is np.equal else operator.ne
+def has_times(*operands: Any) -> bool:
+    """Whether to compare with ``==``, which unlike its ufunc calls a time unequal to a value of another kind."""
+    return any(getattr(getattr(each, "dtype", None), "kind", None) in ("m", "M") for each in operands)
 
 
 def call_in_place(function: Callable[..., Any], ufunc: np.ufunc, tensor: TensorBase, other: Any) -> Any:

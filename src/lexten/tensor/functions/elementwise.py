@@ -1,5 +1,6 @@
 """The elementwise functions that are not ufuncs. With no sparse argument, each gives NumPy's own result."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from lexten.ops.elementwise.shapes import broadcast_shapes
 from lexten.tensor.core import SparseTensor, as_tensor, wrap
 from lexten.tensor.dispatch import NUMPY_FUNCTIONS, implements
 from lexten.tensor.methods.formats import check_device
-from lexten.tensor.ufuncs import call, call_clip, comparison, read_operand
+from lexten.tensor.ufuncs import call, call_clip, read_operand
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "astype", "clip", "digitize", "elemwise", "fix",
@@ -245,8 +246,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     a1, a2 = read_operand(a1), read_operand(a2)
     if getattr(a1, "shape", ()) != getattr(a2, "shape", ()):
         return False
-    equal = comparison(np.equal, a1, a2)
-    return _holds((lambda a, b: (a == b) | ((a != a) & (b != b))) if equal_nan else equal, a1, a2)
+    return _holds((lambda a, b: (a == b) | ((a != a) & (b != b))) if equal_nan else operator.eq, a1, a2)
 
 
 @implements(np.array_equiv)
@@ -257,4 +257,4 @@ def array_equiv(a1: Any, a2: Any) -> bool:
         broadcast_shapes(getattr(a1, "shape", ()), getattr(a2, "shape", ()))
     except ValueError:
         return False
-    return _holds(comparison(np.equal, a1, a2), a1, a2)
+    return _holds(operator.eq, a1, a2)

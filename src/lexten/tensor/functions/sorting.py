@@ -124,6 +124,8 @@ def gradient(x: Any, /, *spacings: Any, axis: Any = None, edge_order: int = 1) -
         )
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order}")
+    if x.dtype == bool:
+        raise TypeError("gradient: booleans have no differences; convert them with astype")
     if x.dtype.kind in "iu":
         x = wrap(cast(x._entries, np.dtype(float)))
     slopes = [_slope(x, dim, step, edge_order) for dim, step in zip(axes, spacings, strict=True)]

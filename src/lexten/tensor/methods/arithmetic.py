@@ -37,9 +37,13 @@ def _operator(ufunc: np.ufunc, function: Any = None, *, reflected: bool = False)
     return method
 
 
-def _equality(ufunc: np.ufunc) -> Operator:
+def _equality(ufunc: np.ufunc, function: Operator) -> Operator:
+    plain, of_times = _operator(ufunc), _operator(ufunc, function)
+
     def method(self: Any, other: Any) -> Any:
-        return _operator(ufunc, ufuncs.comparison(ufunc, self, other))(self, other)
+        if other is None or isinstance(other, str | bytes):
+            return self._wrap(Entries.full(self.shape, np.bool_(ufunc is np.not_equal), self.order))
+        return (of_times if ufuncs.has_times(self, other) else plain)(self, other)
 
     return method
 
@@ -72,8 +76,8 @@ class ArithmeticMethods(TensorBase):
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
     __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
-    __eq__ = _equality(np.equal)
-    __ne__ = _equality(np.not_equal)
+    __eq__ = _equality(np.equal, operator.eq)
+    __ne__ = _equality(np.not_equal, operator.ne)
     __lt__ = _operator(np.less)
     __le__ = _operator(np.less_equal)
     __gt__ = _operator(np.greater)
@@ -85,18 +89,10 @@ class ArithmeticMethods(TensorBase):
     __hash__ = None  # type: ignore[assignment]
 
     def __divmod__(self, other: Any) -> Any:
-        return (
-            NotImplemented
-            if ufuncs.must_defer(other)
-            else self.__array_ufunc__(np.divmod, "__call__", self, other)
-        )
+        return NotImplemented if ufuncs.must_defer(other) else np.divmod(self, other)
 
     def __rdivmod__(self, other: Any) -> Any:
-        return (
-            NotImplemented
-            if ufuncs.must_defer(other)
-            else self.__array_ufunc__(np.divmod, "__call__", other, self)
-        )
+        return NotImplemented if ufuncs.must_defer(other) else np.divmod(other, self)
 
     def _wrap_result(self, result: Any) -> Any:
         if type(result) is tuple:
@@ -120,8 +116,10 @@ class ArithmeticMethods(TensorBase):
             return getattr(inputs[0], method)(ufunc, **{"axis": 0, **_with_one_out(options)})
         return NotImplemented
 
-    def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True, *, order: Any = "K") -> Self:
-        """Convert the values and the fill value to another type. ``order`` has no effect.
+    def astype(
+        self, dtype: Any, casting: Any = "unsafe", copy: bool = True, *, order: Any = "K", subok: bool = True
+    ) -> Self:
+        """Convert the values and the fill value to another type. ``order`` and ``subok`` have no effect.
 
         >>> import lexten as lx
         >>> lx.asarray([0.0, 0.5, 2.5]).astype(int).data

@@ -14,7 +14,7 @@ from lexten.ops.rearrange.reshapes import at_rank
 from lexten.ops.reduce import moments
 from lexten.ops.reduce.counted import reduce_masked
 from lexten.ops.reduce.extremes import arg_extreme
-from lexten.ops.reduce.ufuncs import reduce, reduced_dtype
+from lexten.ops.reduce.ufuncs import reduce
 from lexten.ops.scan.accumulate import accumulate
 from lexten.ops.scan.sort import argsort, sort
 from lexten.tensor.arguments import as_axis
@@ -77,9 +77,7 @@ class ReductionMethods(TensorBase):
         entries, initial = self._entries, given(initial, None)
         if not entries.ndim and axis == (0,):
             axis = None
-        if dtype is None and out is not None and method in (np.add, np.multiply):
-            dtype = _wider_out(entries, method, out)
-        keepdims = given(keepdims, False)
+        dtype, keepdims = _working_type(entries, method, dtype, out), given(keepdims, False)
         if (mask := self._mask(where)) is not None:
             return self._deliver(reduce_masked(entries, method, axis, dtype, keepdims, initial, mask), out)
         return self._deliver(reduce(entries, method, axis, dtype, keepdims, initial), out)
@@ -162,6 +160,8 @@ class ReductionMethods(TensorBase):
         where: Any = True,
     ) -> Any:
         """The mean of the cells over these axes, unstored ones too."""
+        if self.dtype.kind == "f":
+            dtype = _working_type(self._entries, np.add, dtype, out)
         return self._deliver(self._moment(moments.mean, axis, keepdims, where, False, dtype=dtype), out)
 
     def _variance(
@@ -184,6 +184,8 @@ class ReductionMethods(TensorBase):
             raise ValueError(
                 f"ddof and correction can't be provided simultaneously: got {ddof} and {correction}"
             )
+        if self.dtype.kind == "f":
+            dtype = _working_type(self._entries, np.add, dtype, out)
         moment = partial(self._moment, moments.variance, axis, where=where, skip_nan=skip_nan, dtype=dtype)
         if given(mean, None) is None:
             return self._deliver(moment(keepdims=keepdims, correction=correction, root=root), out)
@@ -252,7 +254,13 @@ class ReductionMethods(TensorBase):
         axes = as_axes(range(self.ndim) if axis is None else axis, self.ndim)
         if len(axes) != 1:
             raise ValueError(f"accumulate does not allow multiple axes, such as {axes}")
-        return self._deliver(accumulate(self._entries, method, axes[0], dtype), out)
+        return self._scan(method, axes[0], dtype, out)
+
+    def _scan(self, method: np.ufunc, axis: int | None, dtype: Any, out: Any) -> Any:
+        entries, axis = self._along(axis)
+        return self._deliver(
+            accumulate(entries, method, axis, _working_type(entries, method, dtype, out)), out
+        )
 
     def cumsum(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
         """The running sums along an axis, or in row-major order. They fill the gaps after each entry.
@@ -262,13 +270,11 @@ class ReductionMethods(TensorBase):
         array([[0, 3, 3, 9, 9],
                [0, 0, 0, 0, 0]])
         """
-        entries, axis = self._along(axis)
-        return self._deliver(accumulate(entries, np.add, axis, dtype), out)
+        return self._scan(np.add, axis, dtype, out)
 
     def cumprod(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
         """The running products along an axis, or in row-major order."""
-        entries, axis = self._along(axis)
-        return self._deliver(accumulate(entries, np.multiply, axis, dtype), out)
+        return self._scan(np.multiply, axis, dtype, out)
 
     def sort(self, axis: int = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> None:
         """Sort the cells along an axis, in place. To sort the *entries* by their coordinates, see ``reorder``."""
@@ -289,8 +295,13 @@ def check_sort_options(kind: Any, order: Any, stable: Any) -> None:
         np.sort(np.empty(0), kind=kind, order=order, stable=stable)
 
 
-def _wider_out(entries: Entries, method: np.ufunc, out: Any) -> Any:
-    """NumPy adds and multiplies in the type of ``out``, so that a wider one avoids overflow."""
+def _working_type(entries: Entries, method: np.ufunc, dtype: Any, out: Any) -> Any:
+    """Without a ``dtype``, NumPy adds and multiplies in a type that holds ``out``'s too, so as not to overflow."""
     target = getattr(out[0] if type(out) is tuple else out, "dtype", None)
-    natural = reduced_dtype(method, entries.dtype, None)
-    return target.type if target is not None and target != natural and np.can_cast(natural, target) else None
+    if dtype is not None or target is None or method not in (np.add, np.multiply):
+        return dtype
+    return (
+        np.result_type(entries.dtype, target).type
+        if {entries.dtype.kind, target.kind} <= set("biufc")
+        else None
+    )
