@@ -33,7 +33,9 @@ def test_a_large_reorder_that_keeps_a_prefix():
 @pytest.mark.parametrize("count", [2, 3, 5])
 @pytest.mark.parametrize("many", [1, 1000])
 def test_each_way_to_join(each_way, monkeypatch, count, many):
-    monkeypatch.setattr(join, "MANY_ENTRIES", many)
+    for threshold in ("MANY_ENTRIES", "MIN_JOINED_RUN"):
+        monkeypatch.setattr(join, threshold, many)
+    monkeypatch.setattr(join, "MIN_MEAN_RUN", 4)
     rng = np.random.default_rng(count)
     tensors, arrays = zip(*[random_pair(rng, (2, 5, 9)) for _ in range(count)], strict=True)
     for axis in range(3):

@@ -20,7 +20,8 @@ from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.select import copy_runs
 
 # These were tuned with benchmarks/survey.py.
-MIN_MEAN_RUN = 8  # Shorter runs are quicker merged or sorted as single entries.
+MIN_MEAN_RUN = 16  # Shorter runs are quicker merged or sorted as single entries,
+MIN_JOINED_RUN = 128  # and so are those that make less than this once joined: a few parts merge quickly.
 MANY_ENTRIES = 1 << 14  # With fewer, the way that calls the fewest kernels wins.
 MAX_PARTS_TO_MERGE = 4
 
@@ -91,9 +92,10 @@ def _offset(layout: KeyLayout, axis: int, start: int) -> tuple[int, ...]:
 
 def _runs_are_long(parts: Sequence[Entries], ahead: int, total: int) -> bool:
     prefixes = math.prod(parts[0].shape[dim] for dim in parts[0].order[:ahead])
-    if MIN_MEAN_RUN * prefixes * len(parts) <= total:
+    shortest = max(MIN_MEAN_RUN, MIN_JOINED_RUN // len(parts))
+    if shortest * prefixes * len(parts) <= total:
         return True
-    return MIN_MEAN_RUN * sum(count_runs(part.keys, part.layout.prefix(ahead)) for part in parts) <= total
+    return shortest * sum(count_runs(part.keys, part.layout.prefix(ahead)) for part in parts) <= total
 
 
 def _appended_runs(parts: Sequence[Entries]) -> list[Runs]:
