@@ -5,13 +5,16 @@ import io
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lexten as lx
+from lexten.io import parquet
 from lexten.io.cube import Cube
+from lexten.tensor import wrap
 from tests.oracle import DTYPES, assert_valid, random_pair
 
 EXTENSIONS = ["tns", "sptensor", "mtx", "ttx", "npz", "bsp.h5", "parquet"]
@@ -239,3 +242,18 @@ def test_links_and_permissions_survive(tmp_path):
     (link := tmp_path / "link.tns").symlink_to(real)
     lx.save(link, lx.SparseTensor([[0]], [1]))
     assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (True, "1 1\n", 0o660)
+
+
+def test_threads_reading_parquet_do_not_move_each_others_position(tmp_path, monkeypatch):
+    class SlowFile(io.BytesIO):
+        def seek(self, *where):
+            position = super().seek(*where)
+            time.sleep(0.001)
+            return position
+
+    monkeypatch.setattr("lexten.io.parquet.ROW_GROUP_ENTRIES", 50)
+    x, dense = random_pair(np.random.default_rng(0), (40, 50))
+    lx.save(tmp_path / "x.parquet", x)
+    with override(threads=4):
+        contents = parquet.read(SlowFile((tmp_path / "x.parquet").read_bytes()))
+    assert_same(wrap(contents.into_entries("error")), dense)

@@ -86,9 +86,7 @@ def read(file: IO[bytes]) -> Contents:
     columns = [GrowingColumn(narrowest_type(extent - 1)) for extent in header.shape]
     values = GrowingColumn(header.dtype)
 
-    def read_group(group: int) -> list[Column]:
-        # A reader is not safe to share between threads, but the file under it is.
-        reader = open_file(shared, parquet.metadata)
+    def read_group(reader: pq.ParquetFile, group: int) -> list[Column]:
         table = reader.read_row_group(group, use_threads=False)
         if missing := [name for name, column in zip(names, table.columns, strict=True) if column.null_count]:
             raise FormatError(f"column {missing[0]!r} has missing values")
@@ -98,9 +96,11 @@ def read(file: IO[bytes]) -> Contents:
         ]
         return [*indices, _values_of(table.columns[rank:])]
 
-    groups, threads = [(group,) for group in range(parquet.num_row_groups)], get_num_threads()
+    groups, threads = range(parquet.num_row_groups), get_num_threads()
+    # Each thread needs its own reader. All are opened first: that moves the file's position without Arrow's lock.
+    readers = [open_file(shared, parquet.metadata) for _ in groups[:threads]]
     for start in range(0, len(groups), threads):
-        batch = parallel_map(read_group, groups[start : start + threads])
+        batch = parallel_map(read_group, list(zip(readers, groups[start:], strict=False)))
         for number, column in enumerate([*columns, values]):
             column.extend([parts[number] for parts in batch])
     indices = [column.finish() for column in columns]
