@@ -28,6 +28,8 @@ def parsed_batches(blocks: Iterator[bytes], parse: Callable[[bytes], Parsed]) ->
     try:
         while batch := sorted(filter(None, parallel_map(read_and_parse, tasks))):
             yield [parsed for _, parsed in batch]
+            if len(batch) < len(tasks):
+                return
     finally:
         with turn:  # The file is about to close, so no thread may read on.
             blocks = iter(())

@@ -47,11 +47,11 @@ class Grammar:
             yield b"".join(pieces)
 
     def without_spaces_before_quotes(self, rows: bytes) -> bytes:
-        if not (
-            self._spaces and b'"' in rows and b" " in rows and b' "' in rows
-        ):  # One byte is found sooner.
+        # One byte is found much sooner than two.
+        if not (self._spaces and b'"' in rows and b" " in rows and b' "' in rows):
             return rows
-        return re.sub(rf'(?<![^{self._mark}\n]) *+({_OPENED}")'.encode(), rb"\1", rows)
+        # Joining the groups is several times as quick as a substitution.
+        return b"".join(re.split(rf'([{self._mark}\n]) *+({_OPENED}")'.encode(), b"\n" + rows))
 
     def evened(self, rows: bytes, width: int) -> bytes:
         """Drop the empty cells after the first ``width`` of each row, and those of shorter, blank rows."""
@@ -60,7 +60,8 @@ class Grammar:
         row = rf"({cell}(?:{mark}{cell}){{{width - 1}}})(?:{mark}{empty})*+\n"
         blank = rf"{empty}(?:{mark}{empty})*+\n"
         # Anything else is kept with all that follows it, for the reader to refuse.
-        return re.sub(rf"(?s){row}|{blank}|(.+)".encode(), rb"\1\2\n", rows)
+        found = re.findall(rf"(?s){row}|{blank}|(.+)".encode(), rows)
+        return b"\n".join(map(b"".join, found))
 
 
 def _rest_of_line(text: TextIO) -> str:
