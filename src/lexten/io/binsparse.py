@@ -1,7 +1,10 @@
 """Binsparse in HDF5, on h5py."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
@@ -76,20 +79,30 @@ def write(sink: Sink, entries: Entries, *, version: str = "0.1.0") -> None:
         **({"fill": True} if "fill_value" in numbers else {}),
         "data_types": dict.fromkeys(index_names, indices_type.name) | dict.fromkeys(numbers, declared),
     }
+    with sink.seekable() as file, _ctrl_c_deferred(), h5py.File(file, "w") as root:
+        root.attrs["binsparse"] = json.dumps({"binsparse": header})
+        for name, array in numbers.items():
+            root[name] = array.view(np.uint8 if declared == "bint8" else array.real.dtype)
+        datasets = [root.create_dataset(name, (entries.nnz,), indices_type) for name in index_names]
+        for number, block in enumerate(entry_blocks(entries, BLOCK_ENTRIES)):
+            for dataset, row in zip(datasets, block.coords(dtype=indices_type), strict=True):
+                dataset[number * BLOCK_ENTRIES : (number + 1) * BLOCK_ENTRIES] = row
 
-    def fill(file: IO[bytes]) -> None:
-        with h5py.File(file, "w") as root:
-            root.attrs["binsparse"] = json.dumps({"binsparse": header})
-            for name, array in numbers.items():
-                root[name] = array.view(np.uint8 if declared == "bint8" else array.real.dtype)
-            datasets = [root.create_dataset(name, (entries.nnz,), indices_type) for name in index_names]
-            for number, block in enumerate(entry_blocks(entries, BLOCK_ENTRIES)):
-                for dataset, row in zip(datasets, block.coords(dtype=indices_type), strict=True):
-                    dataset[number * BLOCK_ENTRIES : (number + 1) * BLOCK_ENTRIES] = row
 
-    # Ctrl-C reaches only the main thread. Within one of h5py's calls to the file, it would be lost or garbled.
-    with sink.seekable() as file, ThreadPoolExecutor(1) as writer:
-        writer.submit(fill, file).result()
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Within one of h5py's calls to the file, a KeyboardInterrupt would come out as some other error."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield  # Python runs no handler here.
+        return
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _describe_format(entries: Entries) -> dict[str, Any]:
