@@ -23,7 +23,7 @@ from lexten.ops.reduce.plan import Plan
 
 # Tables may have this many cells in all, and so many more for each entry. benchmarks/reductions.py
 FREE_TABLE_CELLS = 1 << 15
-TABLE_CELLS_PER_ENTRY = 3
+TABLE_CELLS_PER_ENTRY, COUNTED_CELLS_PER_ENTRY = 3, 1  # Counting takes a second table.
 COPIES, MAX_COPIED_CELLS = 4, 512  # In so small a table, neighbours often meet at one cell.
 MIN_ENTRIES_PER_THREAD = 1 << 16
 MAX_UNPREDICTABLE_RUN = 6  # Below this mean length, a loop with no branch is the quicker.
@@ -59,7 +59,7 @@ def fold_lanes(
         elif plan.prefix:
             words, shift = plan.prefix
             folded = _fold_sorted(entries.keys[:words], shift, combine, values, dtype, counted)
-        elif plan.key_range and plan.key_range <= _most_cells(len(values)):
+        elif plan.key_range and plan.key_range <= _most_cells(len(values), counted):
             folded = _fold_table(entries, plan, plan.key_range, combine, values, dtype, counted)
         else:
             keys, in_lanes = sort_keys(entries.keys, values, plan.moves)
@@ -84,8 +84,9 @@ def identity_of(combine: np.ufunc, dtype: np.dtype[Any]) -> Any:
     return dtype.type(ends[combine in (np.minimum, np.fmin)])
 
 
-def _most_cells(entries: int) -> int:
-    return (overrides.get().grain or FREE_TABLE_CELLS) + TABLE_CELLS_PER_ENTRY * entries
+def _most_cells(entries: int, counted: bool) -> int:
+    per_entry = COUNTED_CELLS_PER_ENTRY if counted else TABLE_CELLS_PER_ENTRY
+    return (overrides.get().grain or FREE_TABLE_CELLS) + per_entry * entries
 
 
 def _fold_all(combine: np.ufunc, values: NDArray[Any], dtype: np.dtype[Any]) -> Folded:

@@ -64,7 +64,8 @@ class _Ranked:
         lanes = ranks.astype(np.int64, copy=False), self.cells, self.below, self.absent, self.undefined
         if any(place_ranks.over(spans(len(ranks)), *lanes, offsets, places)):
             picked = self._sorted.take(places, mode="clip")
-            np.putmask(picked, places < 0, self.fill)
+            if self.absent is not None:
+                np.putmask(picked, places < 0, self.fill)
         else:  # Most quantiles of most sparse tensors need no sort.
             picked = np.full(len(ranks), self.fill)
         if self.undefined.any():
