@@ -42,7 +42,7 @@ def timed_fit(x):
     return lx.cp(x, RANK, max_iter=SWEEPS, tol=0, seed=0, progress=False).fit, time.perf_counter() - started
 
 
-def bytes_between_workers(client):
+def bytes_sent(client):
     return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
 
@@ -61,9 +61,9 @@ def on_cluster(folder, options):
         wait(x)
         nbytes = sum(client.nbytes().values())
         timed_fit(x[:, :1])  # Each worker loads its kernels.
-        before = bytes_between_workers(client)
+        before = bytes_sent(client)
         fit, seconds = timed_fit(x)
-        moved = (bytes_between_workers(client) - before) / SWEEPS
+        moved = (bytes_sent(client) - before) / SWEEPS
         rows = [(f"{options.workers} workers", fit, seconds, f"{moved / 1e6:.0f}")]
 
         victim = psutil.Process(client.cluster.workers[0].pid)
@@ -89,7 +89,7 @@ def main():
     alone, seconds = timed_fit(whole)
     print(f"{whole.nnz:,} entries take {nbytes / 1e6:.0f} MB; each worker's limit is {options.limit_mb} MB.")
     print_header(
-        f"rank {RANK}, {SWEEPS} sweeps", "fit", "difference", "seconds", "MB between workers per sweep"
+        f"rank {RANK}, {SWEEPS} sweeps", "fit", "difference", "seconds", "MB sent by workers per sweep"
     )
     for name, fit, took, moved in [("one process", alone, seconds, ""), *rows]:
         print_row(name, f"{fit:.12g}", f"{abs(fit - alone):.1e}", f"{took:.1f}", moved)

@@ -14,8 +14,9 @@ import pytest
 import lexten as lx
 from lexten.io import parquet
 from lexten.io.cube import Cube
+from lexten.kernels import override
 from lexten.tensor import wrap
-from tests.oracle import DTYPES, assert_valid, random_pair
+from tests.oracle import DTYPES, assert_same, assert_valid, random_pair
 
 EXTENSIONS = ["tns", "sptensor", "mtx", "ttx", "npz", "bsp.h5", "parquet"]
 PLAIN = {np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 c8 c16".split()}  # noqa: SIM905
