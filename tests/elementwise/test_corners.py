@@ -60,3 +60,14 @@ def test_finfo_gives_python_floats():
 def test_no_cell_equals_none_or_text(other):
     assert_same(lx.asarray(ROWS) == other, other == ROWS)
     assert_same(lx.asarray(ROWS) != other, other != ROWS)
+
+
+@pytest.mark.parametrize(
+    "dtypes", [("f8", "f8"), (">i8", "f4"), ("i8", "?"), ("m8[s]", "m8[ms]"), ("c16", "f8")]
+)
+def test_where_on_long_columns(dtypes):
+    rng = np.random.default_rng(1)
+    (m, mask), (x, a), (y, b) = [random_pair(rng, (250, 200), each, 0, 0.95) for each in ("f4", *dtypes)]
+    assert_same(np.where(m, x, y), np.where(mask, a, b))
+    assert_same(np.where(m > 0, 7, x), np.where(mask > 0, 7, a))
+    assert_same(np.where(m > 0, y, a[0]), np.where(mask > 0, b, a[0]))

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexten.kernels.keys import BLOCK, Ints, Keys, Values, copy_entry, repack_block
+from lexten.kernels.primitives import choose
 from lexten.kernels.runtime import kernel
 
 Mask = NDArray[np.bool_]
@@ -53,3 +54,11 @@ def copy_runs(
             repack_block(keys, source + done, min(BLOCK, length - done), moves, out_keys, target + done)
         for i in range(length):
             out_values[target + i] = values[source + i]
+
+
+@kernel
+def pick(mask: Mask, a: Values, b: Values, out: Values) -> None:
+    """Take ``a`` where the mask holds and ``b`` elsewhere. A side of one item stands for all."""
+    a_step, b_step = np.int64(len(a) > 1), np.int64(len(b) > 1)
+    for i in range(len(out)):
+        out[i] = choose(mask[i], a[i * a_step], b[i * b_step])

@@ -73,15 +73,16 @@ def _write_out(layout: KeyLayout, stretches: Stretches, empty: Any, what: str) -
     """Store the cells of the stretches. The lanes that they leave out hold ``empty``."""
     keys, lengths, values, _ = stretches
     fill, kept = empty, differs(values, empty)
-    stored, size = (lengths * kept).sum(dtype=float), min(math.prod(layout.shape), 2**1000)
+    counts = lengths * kept
+    stored, size = counts.sum(dtype=float), min(math.prod(layout.shape), 2**1000)
     if 2 * stored > size:
         distinct, totals = tally(values[kept], lengths[kept].astype(float))
         if (covered := totals.max()) > size - stored:
             fill, stored = distinct[totals.argmax()], size - covered
             keys, lengths, values = _with_empty_lanes(layout, stretches, empty)
-            kept = differs(values, fill)
+            counts = lengths * differs(values, fill)
     require_memory(int(stored) * (8 * layout.words + values.itemsize), what, _WAY_OUT)
-    offsets = offsets_of(lengths * kept)
+    offsets = offsets_of(counts)
     cells = (*[spread_runs(word, offsets) for word in keys[:-1]], spread_runs(keys[-1], offsets, 1))
     return Entries(layout, cells, spread_runs(values, offsets), fill)
 

@@ -88,10 +88,10 @@ class ArithmeticMethods(TensorBase):
     __invert__ = _unary(np.invert)
     __hash__ = None  # type: ignore[assignment]
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self: Any, other: Any) -> Any:
         return NotImplemented if ufuncs.must_defer(other) else np.divmod(self, other)
 
-    def __rdivmod__(self, other: Any) -> Any:
+    def __rdivmod__(self: Any, other: Any) -> Any:
         return NotImplemented if ufuncs.must_defer(other) else np.divmod(other, self)
 
     def _wrap_result(self, result: Any) -> Any:
