@@ -50,7 +50,9 @@ class Flights:
             data[tuple(index.codes)] = series
         else:
             data = self.library.COO(np.array(index.codes), series.to_numpy(), index.levshape, fill_value=fill)
-        return xr.DataArray(data, [(level.name, level.to_numpy()) for level in index.levels], name=value or "count")
+        return xr.DataArray(
+            data, [(level.name, level.to_numpy()) for level in index.levels], name=value or "count"
+        )
 
     @cached_property
     def N(self):
@@ -109,18 +111,18 @@ def gram(f):
     return np.tensordot(f.X, f.X, (others, others))
 
 
-def saved_and_loaded(f, name):
+def saved_and_loaded(f, name, **options):
     """With labels, where the library can."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / name
         if f.library is lx:
-            lx.save(path, f.D)
+            lx.save(path, f.D, **options)
             return lx.load(path).to_xarray()
         if f.library is np:
             return f.D
         if path.suffix != ".npz":
             raise NotImplementedError(f"{f.library.__name__} does not write {path.suffix}")
-        f.library.save_npz(path, f.D.data, compressed=False)
+        f.library.save_npz(path, f.D.data, **options)
         return f.D.copy(data=f.library.load_npz(path))
 
 
@@ -236,7 +238,8 @@ STEPS = {
         "date times a matrix": lambda f: np.tensordot(f.X, f.factors[0], (0, 0)),
     },
     "15 save and load": {
-        "npz": lambda f: saved_and_loaded(f, "delays.npz"),
+        "npz": lambda f: saved_and_loaded(f, "delays.npz", compressed=True),
+        "npz, not compressed": lambda f: saved_and_loaded(f, "delays.npz", compressed=False),
         "Parquet": lambda f: saved_and_loaded(f, "delays.parquet"),
         "pickle": lambda f: pickle.loads(pickle.dumps(f.D, protocol=5)),
     },

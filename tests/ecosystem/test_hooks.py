@@ -40,6 +40,16 @@ else:
 """)
 
 
+def test_a_tensor_made_before_xarray_was_imported_is_assigned_by_boxes():
+    run("""
+import lexten as lx
+x = lx.zeros((3, 3))
+import xarray as xr
+xr.DataArray(x, dims=["a", "b"])[dict(a=[0, 1], b=[0, 2])] = 7
+assert x.todense().tolist() == [[7, 0, 7], [7, 0, 7], [0, 0, 0]]
+""")
+
+
 def test_libraries_that_look_for_sparse_get_lexten():
     run("""
 import numpy as np, lexten as lx

@@ -94,12 +94,7 @@ def test_call_matches_dense(call, lazy):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        ("n.idxmax('x')", TypeError, "Vectorized indexing"),
-        (
-            "n.isel(x=xr.DataArray([0, 1], dims='p'), c=xr.DataArray([0, 1], dims='p'))",
-            TypeError,
-            "Vectorized",
-        ),
+        ("n.idxmax('c')", TypeError, "holds numbers"),
         ("n.interp(x=[1.5])", RuntimeError, "todense"),
         ("d.interpolate_na('x')", RuntimeError, "todense"),
         ("d.groupby('t.month').first()", RuntimeError, "todense"),
@@ -109,6 +104,39 @@ def test_call_matches_dense(call, lazy):
 def test_what_xarray_does_only_on_dense_arrays_raises(call, error, message):
     with pytest.raises(error, match=message):
         eval(call, globals(), {"n": labelled_pair("i8", 0, 1)[0], "d": labelled_pair("f8", np.nan, 2)[0]})
+
+
+def points(*indices):
+    return xr.DataArray(list(indices), dims="p")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        {"t": [1, 2], "c": [0, 2]},
+        {"t": [3, 1, 7], "x": [2, 0], "c": [1, 2]},
+        {"t": 4, "c": [2, 0, 1]},
+        {"t": slice(1, 9, 3), "x": [3, 1], "c": 1},
+        {"x": [True, False, True, False], "c": [0, 2]},
+        {"t": points(1, 5), "c": points(2, 0)},
+        {"x": points(1, 3, 0), "c": points(2, 0, 0)},
+        {"t": 2, "x": [1, 2], "c": points(2, 0)},
+    ],
+    ids=range(8),
+)
+def test_boxes_and_points_are_read_and_assigned_as_in_numpy(key):
+    array, dense = labelled_pair("i8", 0, 1)
+    assert_matches(array[key], dense[key])
+    block = dense[key].copy(data=np.arange(dense[key].size).reshape(dense[key].shape))
+    for value in 7, block, block.T, block.data, block[..., 0].reset_coords(drop=True):
+        assert_matches(assigned(array, key, value), assigned(dense, key, value))
+    assert_matches(assigned(array, key, -array[key]), assigned(dense, key, -dense[key]))
+
+
+def test_idxmax_gives_labels_that_are_numbers(monkeypatch):
+    monkeypatch.undo()  # xarray reads the positions with np.asarray.
+    array, dense = labelled_pair("f8", np.nan, 1)
+    assert_matches(array.idxmax("x"), dense.idxmax("x"))
 
 
 def vast(fill=0.0):

@@ -54,7 +54,7 @@ def to_dask(x: Any, entries_per_chunk: int | None = None, *, axes: Any = None) -
     if share < 1:
         raise ValueError(f"to_dask: entries_per_chunk must be at least 1, not {share}")
 
-    chunks = [(extent,) for extent in tensor.shape]
+    chunks: list[tuple[int, ...]] = [(extent,) for extent in tensor.shape]
     blocks = {(0,) * tensor.ndim: tensor}
     for step, dim in enumerate(tensor.order if axes is None else as_axes(axes, tensor.ndim, "axes")):
         if large := [block for block in blocks.values() if block.nnz > share * (MAX_EXCESS if step else 1)]:

@@ -10,7 +10,7 @@ from lexten.entries import Entries
 from lexten.entries.values import as_fill
 from lexten.ops.index import write_cells
 from lexten.tensor.chunks import introduce_to_dask
-from lexten.tensor.reindexing import introduce_to_xarray
+from lexten.tensor.xarray_indexing import introduce_to_xarray
 
 # Or an eighth of the entries, so that rewriting those costs a constant for each cell.
 MAX_PENDING_CELLS = 1 << 16

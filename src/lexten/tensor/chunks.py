@@ -63,8 +63,9 @@ def _concatenate(chunks: Sequence[Any], axis: int = 0) -> Any:
     return np.concatenate(chunks, axis)
 
 
-def _percentiles(chunk: Any, q: Any, method: str = "linear") -> tuple[Any, int]:
-    return np.percentile(chunk, list(q), method=method).todense() if len(chunk) else None, len(chunk)
+def _percentiles(chunk: Any, q: Any, method: Any = "linear") -> tuple[Any, int]:
+    found: Any = np.percentile(chunk, list(q), method=method) if len(chunk) else None
+    return None if found is None else found.todense(), len(chunk)
 
 
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:

@@ -26,7 +26,7 @@ from lexten.tensor.methods.rearrange import RearrangeMethods
 from lexten.tensor.methods.reductions import ReductionMethods
 from lexten.tensor.methods.storage import StorageMethods
 from lexten.tensor.operands import as_entries, as_operand
-from lexten.tensor.reindexing import introduce_to_xarray
+from lexten.tensor.xarray_indexing import introduce_to_xarray
 
 ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -156,12 +156,17 @@ class SparseTensor(
         ours = NUMPY_FUNCTIONS.get(function)
         return NotImplemented if ours is None else ours(*args, **kwargs)
 
-    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
-        if api_version not in (None, *ARRAY_API_VERSIONS):
-            raise ValueError(
-                f"array API version {api_version!r} is not one of {', '.join(ARRAY_API_VERSIONS)}"
-            )
-        return sys.modules["lexten"]
+    @property
+    def __array_namespace__(self) -> Callable[..., ModuleType]:
+        # A property, since xarray looks here before it indexes, and may have been imported after we were made.
+        introduce_to_xarray(SparseTensor)
+        return _namespace
+
+
+def _namespace(*, api_version: str | None = None) -> ModuleType:
+    if api_version not in (None, *ARRAY_API_VERSIONS):
+        raise ValueError(f"array API version {api_version!r} is not one of {', '.join(ARRAY_API_VERSIONS)}")
+    return sys.modules["lexten"]
 
 
 def _from_array(array: Any, shape: Any, fill_value: Any) -> Entries:

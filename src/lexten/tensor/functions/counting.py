@@ -23,7 +23,7 @@ def _weighted_values(x: Any, weights: Any) -> tuple[NDArray[Any], NDArray[Any]]:
             raise ValueError(f"the weights have shape {weights.shape}, but the values have {x.shape}")
         stored = weights[tuple(coords)].todense() if x.ndim else weights.todense().repeat(x.nnz)
         unstored = type(x)(coords, False, x.shape, fill_value=True)
-        rest = np.where(unstored, weights, 0).sum().todense().reshape(1)  # type: ignore[attr-defined]
+        rest = np.where(unstored, weights, 0).sum().todense().reshape(1)
     return (np.append(values, x.fill_value), np.append(stored, rest)) if absent else (values, stored)
 
 
