@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import lexten as lx
-from lexten.dense import copying, plan, recycling
+from lexten.dense import copying, plan
 from lexten.dense.plan import plan_copy
-from lexten.kernels import override, tiles
+from lexten.kernels import buffers, override, tiles
 
 
 def random_array(rng, shape, dtype):
@@ -164,7 +164,7 @@ def test_a_result_too_large_for_memory_is_refused():
 
 
 def test_a_large_result_is_reused_only_once_no_view_of_it_lives(monkeypatch):
-    monkeypatch.setattr(recycling, "MIN_RECYCLED_BYTES", 1)
+    monkeypatch.setattr(buffers, "MIN_RECYCLED_BYTES", 1)
     ones, twos = np.full((600, 500), 1, np.float32).T, np.full((600, 500), 2, np.float32).T
     row = memoryview(lx.relayout(ones)[3])
     second = lx.relayout(twos)
@@ -173,7 +173,7 @@ def test_a_large_result_is_reused_only_once_no_view_of_it_lives(monkeypatch):
     del second
     third = lx.relayout(ones)
     assert np.all(third == 1)
-    assert third.ctypes.data == address or sys.platform != "linux"
+    assert third.ctypes.data == address
 
 
 def test_a_small_script_loads_neither_numba_nor_ml_dtypes():

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from lexten.dense.buffers import as_array
+from lexten.dense.buffers import aligned_bytes, as_array
 from lexten.dense.plan import plan_copy
-from lexten.dense.recycling import result_bytes
 from lexten.kernels import parallel_map, spans
 from lexten.kernels.tile_ops import Bytes
 from lexten.memory import require_memory
@@ -67,7 +66,7 @@ def relayout(a: object, order: Iterable[int] | None = None, *, out: Any = None) 
         target = physical.copy()
     else:
         require_memory(physical.nbytes, "relayout", "pass a memory-mapped array as out=")
-        target = np.ndarray(physical.shape, physical.dtype, result_bytes(physical.nbytes))
+        target = np.ndarray(physical.shape, physical.dtype, aligned_bytes(physical.nbytes))
         copy_into(target, physical)
     return target if dims is None else target.transpose(sorted(range(len(dims)), key=dims.__getitem__))
 

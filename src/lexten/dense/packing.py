@@ -6,7 +6,6 @@ import numpy as np
 
 from lexten.dense.buffers import Array, aligned_bytes, as_array, as_shape
 from lexten.dense.copying import copy_into, relayout
-from lexten.dense.recycling import result_bytes
 from lexten.kernels.tile_ops import Bytes
 from lexten.memory import require_memory
 from lexten.shapes import Shape
@@ -38,7 +37,7 @@ def pack(a: object, shape: Shape | str) -> Bytes:
     tiled = array.transpose(shape.order)
     for step in tile_steps(shape.physical_extents, shape.layout.tiles)[0]:
         tiled = _cut(tiled, step)
-    slots = result_bytes(shape.slots * array.itemsize)
+    slots = aligned_bytes(shape.slots * array.itemsize)
     copy_into(np.ndarray(tiled.shape, array.dtype, slots), tiled)
     slots[tiled.nbytes :] = 0
     if shape.element_bits == 8 * array.itemsize:

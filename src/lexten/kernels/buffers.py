@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MIN_RECYCLED_BYTES = 1 << 22  # The C library reuses smaller blocks well.
-MAX_SPARE_BYTES = 1 << 27  # The most that is held while nothing uses it.
+MAX_RECYCLED_BYTES = 1 << 28
+MAX_SPARE_BYTES = 1 << 27  # The most that is held while nothing uses it, unless it is all one block.
 
 # glibc reuses small blocks only once it has seen a larger one freed, which raises its thresholds (mallopt(3)).
 # Until then, work on some 100,000 entries spends most of its time in page faults. No page of this one is touched.
@@ -26,7 +27,7 @@ _spares: deque[NDArray[np.uint8]] = deque()
 def recycled_empty(count: int, dtype: Any) -> NDArray[Any]:
     """``np.empty(count, dtype)``. Its memory is kept for another call once it and all its views are gone."""
     nbytes = count * np.dtype(dtype).itemsize
-    if not MIN_RECYCLED_BYTES <= nbytes <= MAX_SPARE_BYTES:
+    if not MIN_RECYCLED_BYTES <= nbytes <= MAX_RECYCLED_BYTES:
         return np.empty(count, dtype)
     memory = _take_spare(nbytes)
     # Through a memoryview, so that views keep `lease` alive rather than `memory` itself.
@@ -48,5 +49,5 @@ def _take_spare(nbytes: int) -> NDArray[np.uint8]:
 def _keep_spare(memory: NDArray[np.uint8]) -> None:
     _spares.append(memory)
     with suppress(IndexError):
-        while sum(map(len, tuple(_spares))) > MAX_SPARE_BYTES:
+        while len(_spares) > 1 and sum(map(len, tuple(_spares))) > MAX_SPARE_BYTES:
             _spares.popleft()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.markers import primitive
 
 Matrix = NDArray[Any]
@@ -38,7 +39,7 @@ def lane_blocks(columns: int, dtype: np.dtype[Any]) -> tuple[int, int]:
 
 def aligned_empty(shape: tuple[int, int], dtype: np.dtype[Any]) -> Matrix:
     """A new matrix that starts on a cache line. NumPy's own mostly do not, so each load would touch two."""
-    spare = np.empty(shape[0] * shape[1] * dtype.itemsize + LINE_BYTES, np.uint8)
+    spare = recycled_empty(shape[0] * shape[1] * dtype.itemsize + LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, spare, -spare.ctypes.data % LINE_BYTES)
 
 
