@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 ALWAYS_ALLOWED_BYTES = 1 << 27  # Below this, asking the system costs more than it can save.
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CONTAINER = Path("/sys/fs/cgroup")
 
 
 def format_bytes(count: float) -> str:
@@ -20,19 +20,35 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} EiB"
 
 
+def address_space_limit() -> int | None:
+    """The bytes that ``ulimit -v`` allows, if it is set."""
+    if sys.platform != "linux":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def _container_room() -> int | None:
+    """The container's limit, less what all its processes hold. Cached files give way, so they do not count."""
+    try:
+        limit = int((_CONTAINER / "memory.max").read_text())
+        held = dict(line.split() for line in (_CONTAINER / "memory.stat").read_text().splitlines())
+    except (OSError, ValueError):  # No container, or its limit is "max".
+        return None
+    return limit - int(held["anon"])
+
+
 def available_bytes() -> int:
     """What this process may still allocate: free memory, within its own and its container's limits."""
     import psutil
 
     available = psutil.virtual_memory().available + psutil.swap_memory().free
-    if sys.platform == "linux":
-        process = psutil.Process()
-        used = process.memory_info()
-        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
-        if address_space != psutil.RLIM_INFINITY:
-            available = min(available, address_space - used.vms)
-        if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-            available = min(available, int(limit) - used.rss)
+    if limit := address_space_limit():
+        available = min(available, limit - psutil.Process().memory_info().vms)
+    if (room := _container_room()) is not None:
+        available = min(available, room)
     return max(available, 0)
 
 

@@ -52,7 +52,9 @@ def test_a_mask_along_one_dimension_is_not_broadcast(name, fill):
     huge = lx.SparseTensor(coords, values, (2**40, 2**40, 4), fill)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        assert_same(CALLS[name](huge, -1, where=mask)[:3, :3], CALLS[name](small, -1, where=mask), 1e-12, 1e-30)
+        assert_same(
+            CALLS[name](huge, -1, where=mask)[:3, :3], CALLS[name](small, -1, where=mask), 1e-12, 1e-30
+        )
 
 
 def test_a_masked_variance_keeps_its_type_and_its_infinity():

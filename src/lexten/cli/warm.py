@@ -10,6 +10,7 @@ def warm(as_json: JsonFlag = False) -> None:
     \b
     Examples:
       lexten warm
+      lexten warm --json
       LEXTEN_CACHE_DIR=/opt/lexten-cache lexten warm
     """
     with progress("Compiling", total=len(list(warming.steps()))) as bar:

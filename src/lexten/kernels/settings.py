@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Jit = Literal["auto", "always", "never"]
@@ -42,7 +43,17 @@ def _in_dask_task() -> bool:
         return False
 
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _usable_cores(quota_file: str = "/sys/fs/cgroup/cpu.max") -> int:
+    """The cores that this process may run on, or fewer if its container has a smaller share of their time."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = map(int, Path(quota_file).read_text().split())
+    except (OSError, ValueError):  # No container, or its quota is "max".
+        return cores
+    return min(cores, -(-quota // period))
+
+
+_CORES = _usable_cores()
 _threads = _threads_from_environment()
 _jit: Jit = _jit_from_environment()
 _NO_OVERRIDES = Overrides()

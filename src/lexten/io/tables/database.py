@@ -15,6 +15,7 @@ def _database(process: int) -> Any:
     # It starts no threads, and downloads nothing.
     settings: dict[str, Any] = {
         "threads": 1,
+        "async_threads": 0,
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
     }
