@@ -38,10 +38,11 @@ def _pointwise(original: Callable[..., Any], kind: type) -> Callable[..., Any]:
         if not isinstance(adapter.array, kind):
             return original(adapter, indexer, *value)
         key = indexer.tuple
+        tensor: Any = adapter.array
         if value:
-            return _assign_arrays_first(adapter.array, key, *value)
+            return _assign_arrays_first(tensor, key, *value)
         axes = _arrays_first(key)
-        return adapter.array.transpose(axes)[tuple([key[axis] for axis in axes])]
+        return tensor.transpose(axes)[tuple([key[axis] for axis in axes])]
 
     return get_or_set
 
