@@ -90,6 +90,7 @@ refusals = [
 for error, message, call in refusals:
     with pytest.raises(error, match=message):
         call()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+# Not ru_maxrss, which starts from the peak of the parent process.
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024)
 """
     assert int(run(script)) < 10**9

@@ -8,6 +8,7 @@ import numpy as np
 
 from lexten.contract.terms import Array
 from lexten.entries import Entries, KeyLayout, Keys, key_layout, reorder, repack, run_offsets, unpack
+from lexten.entries.pack import row_major_strides, weighted_sums
 from lexten.kernels import index_type
 
 Dims = tuple[int, ...]
@@ -65,15 +66,8 @@ def narrow_keys(keys: Keys, old: KeyLayout, dims: Dims, dtype: Any = None) -> tu
 
 def flat_indices(keys: Keys, layout: KeyLayout, dims: Dims, dtype: Any = None) -> Array:
     """Each key's row-major position in an array over just these dimensions, whose size must fit an int64."""
-    extents = [layout.shape[dim] for dim in dims]
-    kind = dtype or index_type(math.prod(extents))
-    if not dims:
-        return np.zeros(len(keys[0]), kind)
-    flat = unpack(keys, layout, dims[:1], kind)[0]
-    for dim, extent in zip(dims[1:], extents[1:], strict=True):
-        flat *= extent
-        flat += unpack(keys, layout, (dim,), kind)[0]
-    return flat
+    kind = dtype or index_type(math.prod([layout.shape[dim] for dim in dims]))
+    return weighted_sums(keys, layout, dims, row_major_strides(layout, dims), kind)
 
 
 def cut_rows(offsets: Array, cuts: Array) -> tuple[Array, Array]:

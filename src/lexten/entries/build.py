@@ -1,6 +1,5 @@
 """Entries from coordinates, keys or a dense array, and back to a dense array."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from lexten.entries.coordinates import as_coords, check_rank, implied_shape
 from lexten.entries.layout import KeyLayout, Keys, as_shape, key_layout
 from lexten.entries.order import reorder, sort_into
-from lexten.entries.pack import entry_count, pack, unpack, weighted_sums
+from lexten.entries.pack import entry_count, pack, row_major_strides, unpack, weighted_sums
 from lexten.entries.runs import count_runs, fold_runs, run_offsets
 from lexten.entries.select import items_at
 from lexten.entries.store import Entries
@@ -127,11 +126,7 @@ def keys_at(flat: NDArray[np.int64], layout: KeyLayout) -> Keys:
 def flat_positions(entries: Entries, dims: Sequence[int] | None = None) -> NDArray[np.int64]:
     """Each entry's row-major position within ``dims``, or within all. Trusts that the positions fit an int64."""
     dims = range(entries.ndim) if dims is None else dims
-    return weighted_sums(entries.keys, entries.layout, dims, _strides([entries.shape[dim] for dim in dims]))
-
-
-def _strides(extents: list[int]) -> list[int]:
-    return [math.prod(extents[after:]) if all(extents) else 0 for after in range(1, len(extents) + 1)]
+    return weighted_sums(entries.keys, entries.layout, dims, row_major_strides(entries.layout, dims))
 
 
 def to_dense(entries: Entries) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Coordinates to keys, keys to coordinates, and keys of one layout to keys of another."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -77,11 +78,17 @@ def unpack(
     return coords
 
 
+def row_major_strides(layout: KeyLayout, dims: Sequence[int]) -> list[int]:
+    """The strides, in cells, of an array over just these dimensions."""
+    extents = [layout.shape[dim] for dim in dims]
+    return [math.prod(extents[after:]) if all(extents) else 0 for after in range(1, len(extents) + 1)]
+
+
 def weighted_sums(
-    keys: Keys, layout: KeyLayout, dims: Sequence[int], weights: Sequence[int]
-) -> NDArray[np.int64]:
+    keys: Keys, layout: KeyLayout, dims: Sequence[int], weights: Sequence[int], dtype: Any = np.int64
+) -> NDArray[Any]:
     """For each key, the sum of its coordinates in ``dims`` times their weights: an offset, given strides."""
-    sums = recycled_empty(len(keys[0]), np.int64)
+    sums = recycled_empty(len(keys[0]), dtype)
     fields = _unpacking_fields(layout, tuple(dims))
     loops.weigh.over(spans(len(sums)), keys, fields, np.array(weights, np.int64), sums)
     return sums

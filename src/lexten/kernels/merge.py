@@ -134,7 +134,7 @@ def _intersect(
 
 @cache
 def follow(shared_only: bool) -> Kernel:
-    walk = _intersect if shared_only else _unite
+    walk: Any = _intersect if shared_only else _unite
 
     @kernel
     def follow(
@@ -160,7 +160,7 @@ def follow(shared_only: bool) -> Kernel:
 
 @cache
 def combine(shared_only: bool, function: Callable[[Any, Any], Any]) -> Kernel:
-    walk = _intersect if shared_only else _unite
+    walk: Any = _intersect if shared_only else _unite
 
     @kernel
     def combine(

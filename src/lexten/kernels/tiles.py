@@ -128,7 +128,7 @@ def _move_part(source: Bytes, read: int, target: Bytes, write: int, size: int) -
 @inline
 def _stream_run(source: Bytes, read: int, target: Bytes, write: int, size: int) -> None:
     """As `_move_run`, but whole lines go straight to memory, which spares reading them first."""
-    done = -(np.int64(target.ctypes.data) + write) & (LINE_BYTES - 1)
+    done: Any = -(np.int64(target.ctypes.data) + write) & (LINE_BYTES - 1)
     _move_part(source, read, target, write, done)
     while done <= size - LINE_BYTES:
         stream_line(source, read + done, target, write + done)
