@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,7 +83,7 @@ def test_eight_processes_fill_one_cache_and_the_next_compiles_nothing(project):
     types = ["int", "float"]
     processes = [project.start(f"print(run({types[i % 2]}), run({types[1 - i % 2]}))") for i in range(8)]
     assert [project.finish(process) for process in processes] == ["200000 200000"] * 8
-    assert len(list(project.cache.iterdir())) == 2
+    assert len(list(project.cache.glob("total-*"))) == 2
     script = "import numba; numba.njit = None; print(run(int), run(float))"
     assert project.run(script) == "200000 200000"
 
@@ -97,7 +98,7 @@ def test_an_edit_to_a_callee_or_its_constant_is_seen(project):
 
 def test_a_damaged_file_is_replaced(project):
     project.run()
-    (saved,) = project.cache.iterdir()
+    (saved,) = project.cache.glob("total-*")
     whole = saved.read_bytes()
     for damaged in (whole[:100], whole[:900] + bytes(500) + whole[1400:]):
         saved.write_bytes(damaged)
@@ -189,6 +190,15 @@ def test_quick_calls_do_not_pile_up_threads():
         for _ in range(2000):
             parallel_map(abs, [(1,), (2,), (3,)])
     assert threading.active_count() <= before + 2
+
+
+def test_the_pool_keeps_no_finished_work_alive():
+    array = np.ones(100)
+    alive = weakref.ref(array)
+    with override(threads=3):
+        assert parallel_map(np.sum, [(array,)] * 3) == [100] * 3
+    del array
+    assert alive() is None
 
 
 def test_a_task_s_error_reaches_the_caller():

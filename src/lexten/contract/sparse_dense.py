@@ -30,7 +30,7 @@ from lexten.memory import ALWAYS_ALLOWED_BYTES
 
 # These were tuned with benchmarks/products.py.
 MAX_PIECE = 4096  # Longer rows are summed in pieces, which threads can share and which round less.
-MIN_PRODUCTS_PER_THREAD = 1 << 18
+MIN_PRODUCTS_PER_THREAD = 1 << 15
 WINDOW_BITS = 12  # Rows are sorted by length only within windows, so that neighbours stay near each other.
 MAX_PADDED = 1.4
 

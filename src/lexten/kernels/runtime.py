@@ -9,6 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from lexten.kernels.pool import pool, spin
 from lexten.kernels.settings import jit_mode
 from lexten.kernels.threads import Span, parallel_map
 
@@ -120,6 +121,10 @@ class Kernel:
             )
             if compiled:
                 self._compiled[types] = compiled
+                if compiled is not self.loop and not pool.compiled_spin:
+                    pool.compiled_spin = compiler.build(
+                        spin, (np.zeros(1, np.int64), 0, 0, 0), may_compile=True
+                    )
             else:
                 self._not_on_disk.add(types)
             return compiled

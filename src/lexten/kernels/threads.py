@@ -1,30 +1,16 @@
-"""The thread pool, and the cutting of work into spans for it."""
+"""Cutting work into spans, and running them side by side."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from contextvars import copy_context
-from functools import cache
 from typing import Any, TypeVar
 
+from lexten.kernels.pool import pool
 from lexten.kernels.settings import get_num_threads, overrides
 
 Span = tuple[int, int]
 Result = TypeVar("Result")
 
 MIN_ENTRIES_PER_THREAD = 1 << 15  # Waking a thread costs about as much as a light pass over this many.
-
-
-@cache
-def _pool(workers: int) -> ThreadPoolExecutor:
-    """Callers share the workers, so many callers at once do not multiply the threads."""
-    return ThreadPoolExecutor(workers, thread_name_prefix="lexten")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits a pool but none of its threads.
 
 
 def spans(count: int, grain: int = MIN_ENTRIES_PER_THREAD, per_thread: int = 1) -> list[Span]:
@@ -61,12 +47,5 @@ def parallel_map(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...
         finally:
             waiting.clear()  # After an error or Ctrl-C, no thread starts another task.
 
-    helpers: list[Future[None]] = []
-    with suppress(RuntimeError):  # No thread starts at exit or at the system's limit; the caller does it all.
-        for _ in range(min(threads, len(tasks)) - 1):
-            helpers.append(_pool(threads - 1).submit(copy_context().run, work))
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    pool.share(work, min(threads, len(tasks)) - 1)
     return results

@@ -1,0 +1,115 @@
+"""The worker threads, and how work is handed to them.
+
+Waking a thread takes about as long as a pass over 30,000 entries. So a worker with nothing to do, and a caller
+that waits for one, first spin briefly without the GIL. That only saves time: the queue and the locks decide.
+"""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from queue import SimpleQueue
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexten.kernels.primitives import fresh_read
+
+SPINS = 150_000  # About 50 µs.
+OFFERED, FINISHED, UNUSED = 0, 16, 32  # Counters, each on a cache line of its own.
+
+
+def spin(counters: NDArray[np.int64], announce: int, watch: int, seen: int) -> None:
+    """Raise one counter, then wait a short while for another to move on from ``seen``."""
+    counters[announce] += 1
+    for _ in range(SPINS):
+        if fresh_read(counters, watch) != seen:
+            return
+
+
+class Offer:
+    """Work that one worker may take up. Whoever holds the lock, that worker or the caller, keeps the other out."""
+
+    __slots__ = ("context", "error", "lock", "work")
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work, self.context, self.lock = work, copy_context(), threading.Lock()
+        self.error: BaseException | None = None
+
+    def take_up(self) -> None:
+        if self.lock.acquire(blocking=False):
+            try:
+                self.context.run(self.work)
+            except BaseException as error:
+                self.error = error
+            self.lock.release()
+
+
+class Pool:
+    """All callers share the workers, so many callers at once do not multiply the threads."""
+
+    compiled_spin: Callable[..., None] | None = (
+        None  # Set once Numba is loaded; uncompiled it would hold the GIL.
+    )
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._offers: SimpleQueue[Offer | None] = SimpleQueue()
+        self._workers: list[threading.Thread] = []
+        self._counters = np.zeros(UNUSED + 1, np.int64)
+        self._counts = memoryview(self._counters.data)  # Quicker to index from Python.
+
+    def share(self, work: Callable[[], None], helpers: int) -> None:
+        """Run ``work`` here, and on up to ``helpers`` workers that get to it before it returns."""
+        if len(self._workers) < helpers:
+            self._grow(helpers)
+        offers = [Offer(work) for _ in self._workers[:helpers]]
+        for offer in offers:
+            self._offers.put(offer)
+        self._counts[OFFERED] += 1
+        work()
+        for offer in offers:
+            seen = self._counts[FINISHED]
+            if not offer.lock.acquire(blocking=False):
+                if self.compiled_spin:
+                    self.compiled_spin(self._counters, UNUSED, FINISHED, seen)
+                offer.lock.acquire()
+            del offer.work  # The offer may wait in the queue, and must not keep the arrays alive.
+        for offer in offers:
+            if offer.error:
+                raise offer.error
+
+    def _grow(self, count: int) -> None:
+        with suppress(
+            RuntimeError
+        ):  # No thread starts at exit or at the system's limit; the caller does it all.
+            while len(self._workers) < count:
+                worker = threading.Thread(target=self._serve, name="lexten", daemon=True)
+                worker.start()
+                self._workers.append(worker)
+
+    def _serve(self) -> None:
+        offers = self._offers
+        while offer := offers.get():
+            offer.take_up()
+            seen = self._counts[OFFERED]
+            if self.compiled_spin and offers.empty():
+                self.compiled_spin(self._counters, FINISHED, OFFERED, seen)
+
+    def stop(self) -> None:
+        """End the workers, so that none is in compiled code when the interpreter goes."""
+        for _ in self._workers:
+            self._offers.put(None)
+        for worker in self._workers:
+            worker.join()
+        self.reset()
+
+
+pool = Pool()
+atexit.register(pool.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.reset)  # A child inherits the pool but none of its threads.
