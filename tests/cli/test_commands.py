@@ -1,13 +1,17 @@
 """The commands as a user types them."""
 
+import datetime
 import io
 import json
 import os
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import lexten as lx
@@ -160,3 +164,60 @@ def test_help_loads_nothing_heavy():
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in run.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numba", "pyarrow", "duckdb", "scipy", "pandas", "h5py", "matplotlib", "ml_dtypes"}
+
+
+def test_top_ranks_empty_cells_that_hold_something(run, capsys):
+    lx.save("five.npz", lx.SparseTensor([[0, 1], [1, 1]], [1, 20], (4, 2), fill_value=5))
+    assert run("reduce five.npz --keep 0 --top 2") == "dim_0\tvalue\n1\t25\n2\t10\n"
+    assert run("reduce five.npz --keep 0 --top 9") == "dim_0\tvalue\n1\t25\n2\t10\n3\t10\n0\t6\n"
+    assert run("reduce five.npz --top 1") == run("reduce five.npz") == "value\n51\n"
+    lx.save("wide.npz", lx.SparseTensor([[0], [0]], [1], (2**62, 2**62), fill_value=5))
+    assert run("reduce wide.npz --keep 0,1 --op max --top 1") == "dim_0\tdim_1\tvalue\n0\t1\t5\n"
+    with pytest.raises(SystemExit):
+        main(["reduce", "five.npz", "--keep", "0"])
+    assert "not listed holds 10" in capsys.readouterr().err
+
+
+def test_options_as_people_mistype_them(run):
+    for name in ("ansii", "hex"):
+        assert "is not a text encoding" in run(f"info trips.csv --dims origin --encoding {name}", 1)
+    assert "--format needs OUT" in run("reduce x.tns --format tns", 2)
+    Path("tabs.txt").write_text(CSV.replace(",", "\t"))
+    assert run(r"reduce tabs.txt --dims dest --value miles --delimiter \t") == "miles\n43\n"
+
+
+@pytest.mark.parametrize("line", ["plot absent.tns x.pgf", "cp absent.tns --rank 2 --plot x.pgn"])
+def test_a_bad_picture_name_is_refused_before_the_work(run, line):
+    assert "a picture's name must end in" in run(line, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("%%MatrixMarket matrix coordinate LONG general\n", ""),
+        ("%%MatrixMarket matrix coordinate real general LONG\n", ""),
+        ("# dtype: LONG\n1 1 1\n", ""),
+        ("a,b\n1,LONG\n", "--dims a --value b"),
+        ("a,b\n1,2\n", "--dims LONG"),
+    ],
+)
+def test_long_input_is_not_echoed_in_full(run, text, options):
+    Path("bad").write_text(text.replace("LONG", "x" * 9000))
+    message = run(f"info bad {options}".replace("LONG", "x" * 9000), 1)
+    assert "xxx" in message
+    assert len(message) < 700
+
+
+@pytest.mark.parametrize("out", ["out.npz", "out.parquet"])
+def test_labels_of_any_column_type_are_saved(run, out):
+    columns = {
+        "price": [Decimal("1.10"), Decimal("2.00")],
+        "time": [datetime.time(1, 2, 3, 4), datetime.time(23)],
+        "id": [b"a\0", b"\xff"],
+    }
+    pq.write_table(pa.table(columns), "typed.parquet")
+    run(f"convert typed.parquet {out} --dims price,time,id")
+    assert repr({dim: labels.tolist() for dim, labels in lx.load(out).labels.items()}) == repr(columns)
+    days = np.array([datetime.date(2024, 2, 29), None])
+    lx.save(out, lx.Cube(lx.SparseTensor([[1]], [1]), {"day": days}))
+    assert lx.load(out).labels["day"].tolist() == days.tolist()

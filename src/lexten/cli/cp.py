@@ -8,10 +8,10 @@ import typer
 import lexten as lx
 from lexten.cli.output import JsonFlag, print_fields, print_json, print_table
 from lexten.cli.reading import Input, with_input
-from lexten.extras import optional_module
 from lexten.io.atomic import atomic_write
 from lexten.io.summary import split_labels
 from lexten.plot import components, save, top_labels
+from lexten.plot.canvas import picture_format
 
 
 @with_input
@@ -46,7 +46,7 @@ def cp(
     if out is not None and not out.lower().endswith(".npz"):
         raise ValueError(f"{out}: a model is saved as .npz")
     if plot is not None:
-        optional_module("matplotlib", "plot")  # Before the work, which may be long.
+        picture_format(plot)  # Before the work, which may be long.
     tensor, cube = split_labels(source.load())
     model = lx.cp(
         tensor,

@@ -6,8 +6,8 @@ import typer
 
 from lexten.cli.output import JsonFlag, print_json, progress
 from lexten.cli.reading import Input, axes_named, with_input
-from lexten.extras import optional_module
 from lexten.plot import save, spy
+from lexten.plot.canvas import picture_format
 
 
 @with_input
@@ -27,7 +27,7 @@ def plot(
       lexten plot flights5.tns.gz flights5.png
       lexten plot flights.csv routes.png --dims carrier,origin,dest --show carrier,dest
     """
-    optional_module("matplotlib", "plot")  # Before the reading, which may be long.
+    picture_format(out)  # Before the reading, which may be long.
     x = source.load()
     with progress(f"Drawing {out}"):
         save(spy(x, None if show is None else axes_named(show, x, "--show"), bins=bins), out)

@@ -57,7 +57,9 @@ class Input:
     date_format: Annotated[str | None, _option("FORMAT", "Table: how dates are written, as in %d/%m/%Y.")] = (
         None
     )
-    delimiter: Annotated[str | None, _option("CHAR", "Table: what stands between fields.")] = None
+    delimiter: Annotated[str | None, _option("CHAR", r"Table: what stands between fields; \t is a tab.")] = (
+        None
+    )
     encoding: Annotated[str | None, _option("NAME", "Table: the text encoding, if not UTF-8.")] = None
     shape: Annotated[str | None, _option("N,N,...", "Text tensor: the shape, in place of the file's.")] = None
     dtype: Annotated[str | None, _option("TYPE", "Text tensor: the type of the values.")] = None
@@ -76,6 +78,8 @@ class Input:
                 raise typer.BadParameter(f"--{name.replace('_', '-')} is for {kind}")
         options = {name: given[name] for name in _TABLE_OPTIONS + _TENSOR_OPTIONS if name in given}
         source = sys.stdin.buffer if self.file == "-" else self.file
+        if self.delimiter == r"\t":  # A shell hands over the two characters.
+            options["delimiter"] = "\t"
         if self.dims is not None:
             with progress(f"Reading {self.file}"):
                 return lx.from_table(source, split_list(self.dims), **options)

@@ -54,6 +54,8 @@ def reduce(
         raise typer.BadParameter("give --over or --keep, not both")
     if top is not None and out is not None:
         raise typer.BadParameter("--top is for a printed result; leave out OUT")
+    if format is not None and out is None:
+        raise typer.BadParameter("--format needs OUT; - is standard output")
     output = None if out is None else Output(out, format, as_json)
     loaded = source.load()
     kept = axes_named(keep or "", loaded, "--keep")
@@ -79,6 +81,9 @@ def _reduced(x: Loaded, kept: tuple[int, ...], op: Operation) -> Loaded:
 
 def _print_entries(x: Loaded, numbered: list[str], top: int | None, as_json: bool) -> None:
     tensor, cube = split_labels(x)
+    # Empty cells go without saying only if they hold nothing: zero or NaN.
+    if filled := bool(tensor.fill_value) and tensor.fill_value == tensor.fill_value:
+        tensor = tensor if top is None else _with_empty_cells(tensor, top)
     places: Any = slice(None) if top is None else _largest(tensor.data, top)
     columns = list(tensor.coords[:, places])
     values = tensor.data[places] if tensor.ndim else tensor.todense().reshape(1)
@@ -93,6 +98,20 @@ def _print_entries(x: Loaded, numbered: list[str], top: int | None, as_json: boo
     print_table([*dims, name or "value"], zip(*columns, values[:shown], strict=False), right=[len(dims)])
     if shown < len(values):
         print_problem("note", f"these are {shown} of {len(values):,} rows; use --top, OUT or a pipe")
+    if filled and top is None and len(values) < tensor.size:
+        print_problem("note", f"every cell that is not listed holds {tensor.fill_value}")
+
+
+def _with_empty_cells(x: SparseTensor, count: int) -> SparseTensor:
+    """Store the fill value in the first ``count`` empty cells, or more, so that they can be ranked."""
+    rest = np.arange(min(x.size, x.nnz + count))
+    coords = np.empty((x.ndim, rest.size), np.int64)
+    for axis in reversed(range(x.ndim)):
+        rest, coords[axis] = np.divmod(rest, x.shape[axis])
+    values = np.concatenate([x.data, np.full(rest.size, x.fill_value, x.dtype)])
+    return SparseTensor(
+        np.hstack([x.coords, coords]), values, x.shape, fill_value=x.fill_value, duplicates="first"
+    )
 
 
 def _largest(values: np.ndarray[Any, Any], count: int) -> list[int]:

@@ -2,11 +2,30 @@
 
 __all__ = ["FormatError"]
 
+MAX_REASON_CHARACTERS = 600
+MAX_QUOTED_CHARACTERS = 80
+
+
+def abridged(text: str, most: int) -> str:
+    """Cut the middle out of a text that is too long for a message.
+
+    >>> abridged("abcdefghijkl", 9)
+    'abc...jkl'
+    """
+    half = (most - 3) // 2
+    return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
+
+
+def quoted(value: object) -> str:
+    """Return the ``repr`` of a piece of input, short enough for a message."""
+    return abridged(repr(value), MAX_QUOTED_CHARACTERS)
+
 
 class FormatError(ValueError):
     """A file is damaged, ambiguous or not a tensor. ``line`` counts from 1, and is None in a binary file."""
 
     def __init__(self, reason: str, line: int | None = None, file: str | None = None) -> None:
+        reason = abridged(reason, MAX_REASON_CHARACTERS)  # It may cite any part of a bad file.
         super().__init__(reason)
         self.reason = reason
         self.line = line

@@ -35,7 +35,7 @@ _MALFORMED = (
     LookupError,
     AttributeError,
     RuntimeError,
-    OverflowError,
+    ArithmeticError,
     zipfile.BadZipFile,
     SyntaxError,  # NumPy parses an array's header as Python.
     tokenize.TokenError,

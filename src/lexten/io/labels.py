@@ -1,7 +1,9 @@
 """A cube's labels as named arrays that need no pickling, for the formats that keep them."""
 
+import datetime
 import json
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,15 @@ DESCRIPTION = "labelling"
 
 _JSON_TYPES = (str, int, float, bool, type(None))
 
+# What else a table's column can hold goes as a JSON object of one text, as in {"Decimal": "1.10"}.
+_SPELLINGS: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
+    Decimal: (str, Decimal),
+    bytes: (bytes.hex, bytes.fromhex),
+    datetime.date: (str, datetime.date.fromisoformat),
+    datetime.time: (str, datetime.time.fromisoformat),
+}
+_READERS = {kind.__name__: read for kind, (_, read) in _SPELLINGS.items()}
+
 
 def encode_labels(labelling: Labelling) -> dict[str, Column]:
     """Return ``labelling`` (JSON) and ``labels_0``, ``labels_1``, ... Objects and uneven text become JSON."""
@@ -22,10 +33,10 @@ def encode_labels(labelling: Labelling) -> dict[str, Column]:
         if kinds[-1] != "array":
             items = labels.tolist()
             for item in items:
-                if not isinstance(item, _JSON_TYPES):
+                if not isinstance(item, _JSON_TYPES) and type(item) not in _SPELLINGS:
                     raise TypeError(
                         f"save: the label {item!r} of dimension {dim!r} is a {type(item).__name__}; "
-                        "a file keeps labels that are text, numbers, None or NumPy dates"
+                        "a file keeps labels that are text, bytes, numbers, None, dates, times of day or datetime64"
                     )
             labels = _json_array(items)
         arrays[f"labels_{number}"] = labels
@@ -40,12 +51,20 @@ def decode_labels(read: Callable[[str], Column]) -> Labelling:
     for number, (dim, kind) in enumerate(zip(description["dims"], description["kinds"], strict=True)):
         array = read(f"labels_{number}")
         if kind != "array":
-            array = np.array(
-                json.loads(array.tobytes()), np.dtypes.StringDType() if kind == "text" else object
-            )
+            items = json.loads(array.tobytes(), object_hook=_unspelled)
+            array = np.array(items, np.dtypes.StringDType() if kind == "text" else object)
         labels[dim] = array
     return Labelling(labels, description["name"])
 
 
 def _json_array(document: Any) -> Column:
-    return np.frombuffer(json.dumps(document).encode(), np.uint8)
+    return np.frombuffer(json.dumps(document, default=_spelled).encode(), np.uint8)
+
+
+def _spelled(label: Any) -> dict[str, str]:
+    return {type(label).__name__: _SPELLINGS[type(label)][0](label)}
+
+
+def _unspelled(spelled: dict[str, str]) -> Any:
+    ((kind, text),) = spelled.items()
+    return _READERS[kind](text)

@@ -40,7 +40,18 @@ def label_ticks(axis: Any, extent: int, labels: NDArray[Any] | None, most: int, 
     axis.set_ticks(np.array(places), [short(labels[place]) for place in places], **LITERAL, **style)
 
 
+def picture_format(path: str | os.PathLike[str]) -> str:
+    """Return the format that an extension names, or refuse it."""
+    canvas = optional_module("matplotlib.backend_bases", "plot").FigureCanvasBase
+    known = sorted(set(canvas.get_supported_filetypes()) - {"pgf"})  # That one hands the labels to LaTeX.
+    format = Path(path).suffix[1:].lower() or "png"
+    if format not in known:
+        raise ValueError(f"{os.fspath(path)}: a picture's name must end in one of .{', .'.join(known)}")
+    return format
+
+
 def save(figure: Any, path: str | os.PathLike[str]) -> None:
     """Write a figure atomically, in the format that the extension names: .png, .svg, .pdf and others."""
+    format = picture_format(path)
     with atomic_write(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower() or "png", dpi=DOTS_PER_INCH)
+        figure.savefig(file, format=format, dpi=DOTS_PER_INCH)

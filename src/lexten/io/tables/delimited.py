@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexten.io.blocks import parsed_batches, read_columns
+from lexten.io.errors import quoted
 from lexten.io.streams import Source
 from lexten.io.tables.database import query
 from lexten.io.tables.encoding import dictionary_chunks
@@ -63,6 +64,12 @@ class DelimitedFile:
 
     def read(self, dims: Sequence[str], value: str | None) -> Rows:
         """Read these columns from every row that is not blank."""
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise ValueError(
+                f"{quoted(self.encoding)} is not a text encoding; name one such as utf-8, utf-16 or cp1252"
+            ) from None
         with self._text() as text:
             lines = list(islice(text, MAX_HEADER_LINE))
         places = self._find_header(lines, [*dims] if value is None else [*dims, value])
@@ -189,7 +196,7 @@ class DelimitedFile:
         )
         return (
             f"{self.name}, line {line}: the header has {self.width} cells but this row has {len(row)} "
-            f"({self.delimiter.join(row)!r:.80}); {cause}"
+            f"({quoted(self.delimiter.join(row))}); {cause}"
         )
 
     def _where(self, row: int) -> str:

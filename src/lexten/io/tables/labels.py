@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lexten.io.cube import MAX_PADDING, text_array
+from lexten.io.errors import quoted
 from lexten.io.tables.encoding import Encoded, is_text, text_buffers
 from lexten.io.tables.spelling import folded, plain_labels, tidy, typed_labels, unguarded
 from lexten.kernels import cells, spans
@@ -94,7 +95,7 @@ class Dimension:
             if (unknown := np.flatnonzero(places < 0)).size:
                 raise ValueError(
                     f"{where_first(np.flatnonzero(lookup == unknown[0]))}: "
-                    f"{labels[unknown[:1]].tolist()[0]!r:.80} is not among the labels given"
+                    f"{quoted(labels[unknown[:1]].tolist()[0])} is not among the labels given"
                 )
             labels, lookup = given, np.append(places, 0)[lookup]
         return labels, _looked_up(lookup.astype(np.uint16 if labels.size < 2**16 else np.int32), codes)
@@ -125,7 +126,7 @@ class Dimension:
             return usual
         if (odd := pc.index(pc.equal(texts, usual), False).as_py()) >= 0:
             self.warning = (
-                f"{where(odd)}: {texts[odd].as_py()!r:.80} and {usual[odd].as_py()!r:.80} differ only in letter "
+                f"{where(odd)}: {quoted(texts[odd].as_py())} and {quoted(usual[odd].as_py())} differ only in letter "
                 "case or form, and are kept as two labels; pass ignore_case=True to join such labels, or "
                 f"text=[{self.name!r}] to keep them without this warning"
             )

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lexten.io.errors import quoted
 from lexten.io.tables.encoding import text_buffers
 from lexten.kernels import parallel_map
 
@@ -108,7 +109,7 @@ def _decimal_mark(column: pa.ChunkedArray, delimiter: str | None, where: Callabl
             doubtful = start + first
     if doubtful is not None:
         raise ValueError(
-            f"{where(doubtful)}: {column[doubtful].as_py()!r} could have a decimal mark or a thousands mark, "
+            f"{where(doubtful)}: {quoted(column[doubtful].as_py())} could have a decimal mark or a thousands mark, "
             'and no other number in the column tells; pass decimal="." or decimal=","'
         )
     return "."
@@ -151,8 +152,8 @@ def read_numbers(
         if isinstance(chunk, int):
             cell = column[start + chunk].as_py()
             raise ValueError(
-                f"{where(start + chunk)}: {cell!r:.80} is not a number with {mark!r} as its decimal mark; "
-                f"correct it, or pass na=[{cell.strip()!r:.80}] if it stands for no value"
+                f"{where(start + chunk)}: {quoted(cell)} is not a number with {mark!r} as its decimal mark; "
+                f"correct it, or pass na=[{quoted(cell.strip())}] if it stands for no value"
             )
         start += len(chunk)
     kinds = {chunk.type for chunk in chunks}

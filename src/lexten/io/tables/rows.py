@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from lexten.io.errors import quoted
+
 MAX_LISTED_COLUMNS = 40
 
 
@@ -39,12 +41,12 @@ def find_columns(wanted: Sequence[Any], header: Sequence[Any], source: str) -> l
             n for n, column in enumerate(header) if loosely(column) == loosely(name)
         ]
         if not found:
-            listed = ", ".join(f"{column!r:.60}" for column in header[:MAX_LISTED_COLUMNS])
+            listed = ", ".join(quoted(column) for column in header[:MAX_LISTED_COLUMNS])
             more = ", ..." if len(header) > MAX_LISTED_COLUMNS else ""
-            raise ValueError(f"{source}: there is no column {name!r}; the columns are {listed}{more}")
+            raise ValueError(f"{source}: there is no column {quoted(name)}; the columns are {listed}{more}")
         if len(found) > 1:
             raise ValueError(
-                f"{source}: columns {found[0] + 1} and {found[1] + 1} are both named {name!r}; rename one"
+                f"{source}: columns {found[0] + 1} and {found[1] + 1} are both named {quoted(name)}; rename one"
             )
         places.append(found[0])
     return places

@@ -8,6 +8,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lexten.io.errors import quoted
 from lexten.io.tables.database import query
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
@@ -130,7 +131,7 @@ def _spelled_dates(texts: pa.Array, where: Callable[[int], str], column: str) ->
 
     def refuse(item: int, cause: str, formats: tuple[str, str]) -> ValueError:
         return ValueError(
-            f'{where(item)}: {texts[item].as_py()!r} {cause}; pass date_format="{formats[0]}" or '
+            f'{where(item)}: {quoted(texts[item].as_py())} {cause}; pass date_format="{formats[0]}" or '
             f'"{formats[1]}", spelled as in the file, or text=[{column!r}] if these are not dates'
         )
 
@@ -145,7 +146,7 @@ def _spelled_dates(texts: pa.Array, where: Callable[[int], str], column: str) ->
     if not fitting and not pc.coalesce(day_first, month_first).null_count:
         item = pc.index(day_first.is_null(), True).as_py()
         raise ValueError(
-            f"{where(item)}: {texts[item].as_py()!r} has the month first, but other dates in the column have "
+            f"{where(item)}: {quoted(texts[item].as_py())} has the month first, but other dates in the column have "
             f"the day first; correct them, or pass text=[{column!r}] to keep them as text"
         )
     return _coarsest(fitting[0], texts) if fitting else None

@@ -12,8 +12,7 @@ from lexten.entries.coordinates import narrowest_type
 from lexten.io.arrow import to_numpy
 from lexten.io.blocks import read_columns
 from lexten.io.columns import Column
-from lexten.io.errors import FormatError
-from lexten.io.text.lines import quoted
+from lexten.io.errors import FormatError, quoted
 from lexten.io.text.spelling import drop_comments, has_sure_decimal_comma, tidy
 
 INT64, UINT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
@@ -72,7 +71,7 @@ def parse_block(original: bytes, layout: LineLayout) -> Block:
 
     def refuse(entry: int, reason: str) -> FormatError:
         line = block.line_of(entry)
-        shown = quoted(original.split(b"\n", line + 1)[line].decode())
+        shown = quoted(original.split(b"\n", line + 1)[line].decode().strip())
         return FormatError(f"{reason}: {shown}", line + 1)
 
     columns = _parse_quickly(text, layout.separator, types)

@@ -2,10 +2,10 @@
 
 from lexten.entries.layout import MAX_RANK
 from lexten.io.contents import Contents, TextOptions
-from lexten.io.errors import FormatError, NotATensor
+from lexten.io.errors import FormatError, NotATensor, quoted
 from lexten.io.streams import Source
 from lexten.io.text import mtx, tns
-from lexten.io.text.lines import Line, Lines, quoted
+from lexten.io.text.lines import Line, Lines
 from lexten.io.text.spelling import is_number, separator_of
 
 MAX_TITLE_LINES = 10
@@ -28,7 +28,7 @@ def _skip_titles(lines: Lines) -> None:
             break
         titles.append(lines.take("a title"))
     if titles and (line is None or len(titles) == MAX_TITLE_LINES):
-        raise NotATensor(f"expected numbers, but found {quoted(titles[0].text)}", titles[0].number)
+        raise NotATensor(f"expected numbers, but found {quoted(titles[0].text.strip())}", titles[0].number)
     if titles and line is not None:
         for title in titles:
             _refuse_mistyped_entry(title, line)
@@ -38,7 +38,7 @@ def _skip_titles(lines: Lines) -> None:
 def _refuse_mistyped_entry(title: Line, first: Line) -> None:
     numbers = sum(map(is_number, title.fields[: MAX_RANK + 1]))
     if numbers and numbers >= max(len(first.fields), len(title.fields)) - 1:
-        reason = f"this is not an entry; if it is a title, start it with #: {quoted(title.text)}"
+        reason = f"this is not an entry; if it is a title, start it with #: {quoted(title.text.strip())}"
         raise FormatError(reason, title.number)
 
 
@@ -52,4 +52,4 @@ def _check_column_names(names: Line, first: Line) -> None:
             )
             raise FormatError(reason, first.number)
     elif any(name.lower() in _VALUE_NAMES for name in names.fields[:-1]):
-        raise NotATensor(f"the value must be the last column: {quoted(names.text)}", names.number)
+        raise NotATensor(f"the value must be the last column: {quoted(names.text.strip())}", names.number)

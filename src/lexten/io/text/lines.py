@@ -7,19 +7,13 @@ from collections import deque
 from dataclasses import dataclass
 
 from lexten.entries.layout import MAX_EXTENT
-from lexten.io.errors import FormatError
+from lexten.io.errors import FormatError, quoted
 from lexten.io.streams import DAMAGE, Source, is_damage
 from lexten.io.text.spelling import split_fields, without_comment
 
 BLOCK_CHARACTERS = 1 << 19  # benchmarks/files.py: a block and its parsed columns stay in the cache.
 MAX_LINE_CHARACTERS = 1 << 20
 MAX_KEPT_COMMENTS = 1000
-
-
-def quoted(text: str) -> str:
-    """Show some of a file's text in a message."""
-    text = text.strip()
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,7 @@ class Line:
         """Read the fields as counts or extents; ``what`` says what they should be."""
         whole = all(re.fullmatch(r"\+?[0-9]{1,30}", field) for field in self.fields)
         if not whole or count not in (None, len(self.fields)):
-            raise FormatError(f"expected {what}, but found {quoted(self.text)}", self.number)
+            raise FormatError(f"expected {what}, but found {quoted(self.text.strip())}", self.number)
         sizes = tuple(map(int, self.fields))
         if max(sizes) > MAX_EXTENT:
             raise FormatError(f"{max(sizes)} is above the limit of 2**63 - 1", self.number)
