@@ -211,3 +211,28 @@ def test_times_and_unknown_return_types_are_refused():
         lx.einsum("i,i", lx.ones(2), np.ones(2, "m8[s]"))
     with pytest.raises(ValueError, match="return_type must be"):
         lx.einsum("i", lx.ones(2), return_type=list)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("form", [np.asarray, lx.asarray])
+def test_a_huge_value_that_a_filled_mask_hides_costs_no_precision(dtype, form):
+    values = np.random.default_rng(0).uniform(1, 2, (1500, 2)).astype(dtype)
+    values[3], values[700] = 1e20, -9e36
+    mask = lx.SparseTensor([[0, 0, 1], [3, 700, 700]], [False] * 3, (3, 1500), fill_value=True)
+    for text, operands in [("ij,jr->ir", [values]), ("ij,jr,r->i", [values, np.array([1, 2], dtype)])]:
+        product = lx.einsum(text, mask, *map(form, operands), return_type="dense")
+        np.testing.assert_allclose(product, np.einsum(text, mask.todense(), *operands), rtol=1e-5)
+
+
+def test_infinity_meets_each_term_of_a_sum_that_one_factor_has_alone():
+    x = lx.SparseTensor([[0, 1], [0, 1]], [np.inf, 2.0])
+    factors = np.array([[2.0, -1.0], [1.0, 1.0]]), np.ones(2)
+    product = lx.einsum("ij,is,j->ij", x, *factors, return_type="dense")
+    np.testing.assert_array_equal(product, [[np.nan, 0], [0, 4]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_opposite_infinities_add_up_without_a_warning():
+    x = lx.SparseTensor([[0, 1]], [np.inf, -np.inf])
+    assert np.isnan(float(lx.einsum("i->", x)))
+    assert np.isnan(float(x @ abs(x)))

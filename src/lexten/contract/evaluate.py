@@ -104,10 +104,9 @@ def plan_for(expression: Expression, operands: Sequence[Value], path: Groups | N
 
 def _needs_counting(expression: Expression, operands: Sequence[Value], path: Groups | None) -> bool:
     """A partial result no longer shows which of its zeros came from a sparse operand, and so outweigh NaN."""
-    if len(operands) == 2:
-        in_stages = shared_labels(expression) != expression.inputs
-    else:
-        in_stages = len(planned(expression, operands, path)) > 1
+    in_stages = shared_labels(expression) != expression.inputs or (
+        len(operands) > 2 and len(planned(expression, operands, path)) > 1
+    )
     return in_stages and operands[0].dtype.kind in "fc" and not all(map(is_finite, operands))
 
 

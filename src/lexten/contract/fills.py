@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,11 @@ from lexten.ops.elementwise import apply
 from lexten.ops.rearrange.reshapes import expand_dims
 
 Function = Callable[..., Any]
+
+BAND_RATIO = (
+    2.0**-28
+)  # Of the least to the largest size in a band, whose sums then keep 25 bits of the least.
+MAX_BAND_PRODUCTS = 9
 
 
 def is_filled(operand: Value) -> bool:
@@ -64,7 +69,8 @@ class _Algebra:
         """Sum the stored and the unstored cells of each filled operand apart, as floating point needs.
 
         The unstored cells are all cells less the stored ones. That difference need not round to zero where none
-        is unstored, so they are counted too.
+        is unstored, so they are counted too. It would also lose small values beside a huge one that only stored
+        cells meet, so the other operands are taken in bands of like size.
         """
         filled = [at for at, each in enumerate(operands) if is_filled(each)]
         parts = []
@@ -73,12 +79,17 @@ class _Algebra:
                 _half(each, at in unstored) if isinstance(each, Entries) and at in filled else each
                 for at, each in enumerate(operands)
             ]
-            part = self.shifted(chosen)
-            if unstored:
-                counts = self.shifted([_mapped(_not_zero, each) for each in chosen])
-                part = _combined(lambda total, count: np.where(count > 0, total, 0), part, counts)
-            parts.append(part)
+            if not unstored:
+                parts.append(self.shifted(chosen))
+                continue
+            most = int(MAX_BAND_PRODUCTS ** (1 / max(len(chosen) - len(unstored), 1)))
+            bands = [[each] if at in unstored else _bands(each, most) for at, each in enumerate(chosen)]
+            parts.append(_total(map(self._where_reached, itertools.product(*bands))))
         return _total(parts)
+
+    def _where_reached(self, operands: Sequence[Value]) -> Value:
+        counts = self.shifted([_mapped(_not_zero, each) for each in operands])
+        return _combined(lambda total, count: np.where(count > 0, total, 0), self.shifted(operands), counts)
 
     def counted(self, operands: Sequence[Value]) -> Value:
         """Sum the finite products, and count the others: they make an infinity if they all are that one."""
@@ -143,6 +154,17 @@ def _half(entries: Entries, unstored: bool) -> Entries:
     return prune(entries.with_values(entries.values, entries.dtype.type(0)))
 
 
+def _bands(operand: Value, most: int) -> list[Value]:
+    """Up to ``most`` parts that add up to a finite operand over zero, from its largest values down."""
+    sizes = np.abs(operand.values if isinstance(operand, Entries) else operand)
+    limit = sizes.max(initial=0) * BAND_RATIO
+    if most == 1 or not ((sizes < limit) & (sizes > 0)).any():
+        return [operand]
+    large = _mapped(lambda values: np.where(np.abs(values) < limit, 0, values), operand)
+    small = _mapped(lambda values: np.where(np.abs(values) < limit, values, 0), operand)
+    return [large, *_bands(small, most - 1)]
+
+
 def _mapped(function: Function, operand: Value) -> Value:
     if isinstance(operand, Entries):
         return prune(operand.with_values(function(operand.values), function(np.array([operand.fill]))[0]))
@@ -155,7 +177,7 @@ def _combined(function: Function, *values: Value) -> Value:
     return np.asarray(function(*values))
 
 
-def _total(parts: Sequence[Value]) -> Value:
+def _total(parts: Iterable[Value]) -> Value:
     return functools.reduce(functools.partial(_combined, np.add), parts)
 
 

@@ -121,11 +121,11 @@ def summed_to(term: Term, kept: str) -> Term:
     if not (axes := term.axes(without(term.labels, kept))):
         return term
     value: Any = term.value
-    if isinstance(value, Entries):
-        total = reduce(value, np.add, axes, value.dtype)
-        # A sum to one cell holds it as its fill value.
-        return Term(total if value.fill else refill(total, value.fill), within(term.labels, kept))
     with np.errstate(all="ignore"):
+        if isinstance(value, Entries):
+            total = reduce(value, np.add, axes, value.dtype)
+            # A sum to one cell holds it as its fill value.
+            return Term(total if value.fill else refill(total, value.fill), within(term.labels, kept))
         return Term(np.asarray(np.add.reduce(value, axes, value.dtype)), within(term.labels, kept))
 
 
