@@ -254,3 +254,11 @@ def test_progress_shows_for_a_long_run_on_a_terminal_only(capsys, monkeypatch):
     model = lx.cp(np.eye(3), 1, max_iter=3, tol=0, progress=True)
     printed = capsys.readouterr()
     assert "3/3" in printed.err and f"{model.fit:.6f}" in printed.err and not printed.out
+
+
+@pytest.mark.parametrize("shape", [(300, 300, 2), (5000, 9, 2), (100_000, 3)], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rank_above_that_of_repeated_rows_fits_at_once_and_stays(shape, seed):
+    model = lx.cp(np.ones(shape), 3, seed=seed, max_iter=6, tol=0)
+    assert min(model.fits) > 1 - 1e-5
+    np.testing.assert_allclose(model.todense(), 1, rtol=1e-6)

@@ -13,6 +13,7 @@ from lexten.decompose.target import Target
 from lexten.kernels.lanes import Matrix
 
 MIN_EXPECTED_SIZE = 1e-6  # Of a component, against the tensor. It bounds a column's growth in one update.
+MIN_CUTOFF = 1e-12  # A Gram matrix is a sum over many rows, which rounds by far more than one epsilon.
 
 
 class AlternatingLeastSquares:
@@ -80,7 +81,7 @@ def column_lengths(grams: NDArray[Any]) -> NDArray[np.float64]:
 
 def _inverse(system: Matrix, eps: float) -> Matrix:
     """Invert a Gram matrix of unit columns, leaving out directions in which it is singular to within rounding."""
-    cutoff = eps * len(system)
+    cutoff = max(eps * len(system), MIN_CUTOFF)
     try:
         inverse = np.linalg.inv(system)
         if np.abs(inverse).max() < 1 / math.sqrt(cutoff):
