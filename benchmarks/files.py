@@ -16,6 +16,7 @@ import numpy as np
 
 import lexten as lx
 from benchmarks.harness import Table, milliseconds, print_header, print_row
+from lexten.kernels.buffers import release_spares
 
 FORMATS = ("tns", "tns.gz", "tns.zst", "sptensor", "mtx", "npz", "bsp.h5", "parquet")
 SHAPE, MATRIX_SHAPE = (2500, 2900, 14000, 17), (100_000, 100_000)
@@ -36,6 +37,7 @@ def resident_bytes(field):
 
 def watch(call):
     """Return seconds, and the most by which the process grew (NaN except on Linux)."""
+    release_spares()
     on_linux = os.path.exists("/proc/self/clear_refs")
     if on_linux:
         Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.

@@ -7,6 +7,7 @@ import numpy as np
 import lexten as lx
 from benchmarks.harness import Table, measure, milliseconds, print_header, print_row
 from benchmarks.workloads import ENTRIES, SHAPE, shuffled, skewed_coords, skewed_tensor
+from lexten.kernels.buffers import release_spares
 
 WIDE_SHAPE = (2**20,) * 4
 
@@ -54,6 +55,7 @@ def scale():
         coords, values = skewed_coords(rng, SHAPE, count), rng.random(count)
         times = sort_times(coords, values, SHAPE)
         x = lx.SparseTensor(coords, values, SHAPE)
+        release_spares()
         tracemalloc.start()
         x.reorder((3, 2, 1, 0))
         peak = tracemalloc.get_traced_memory()[1] + x.nbytes

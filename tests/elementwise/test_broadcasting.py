@@ -9,6 +9,7 @@ import pytest
 import lexten as lx
 from lexten.entries.values import differs
 from lexten.kernels import override
+from lexten.kernels.buffers import release_spares
 from tests.oracle import assert_same, assert_valid, cells_of, random_pair
 
 N = 10**6
@@ -135,6 +136,7 @@ def test_result_types():
 @pytest.fixture
 def little_memory():
     with override(jit="never"):
+        release_spares()
         tracemalloc.start()
         yield
         peak = tracemalloc.get_traced_memory()[1]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lexten as lx
+from lexten.kernels.buffers import release_spares
 from tests.oracle import cells_of
 
 REAL = "%%MatrixMarket matrix coordinate real general\n"
@@ -153,6 +154,7 @@ def test_matrix_market_needs_its_banner(tmp_path):
 
 def test_a_huge_claim_allocates_nothing():
     load("1 1\n")
+    release_spares()
     tracemalloc.start()
     try:
         assert load(f"{REAL}{2**62} {2**62} 1\n1 1 1\n").shape == (2**62, 2**62)

@@ -7,6 +7,7 @@ import pytest
 
 import lexten as lx
 from lexten.kernels import override
+from lexten.kernels.buffers import release_spares
 from lexten.tensor.methods import storage
 from tests.oracle import DTYPES, assert_same, assert_valid, cells_of, random_pair
 
@@ -186,6 +187,7 @@ def test_size_and_the_peak_of_a_reorder(heavy):
     x = lx.SparseTensor(coords, rng.random(1_000_000))
     assert x.nbytes == 16 * x.nnz
     x.reorder((2, 1))  # Compiling is not part of the peak.
+    release_spares()
     tracemalloc.start()
     with override(threads=2):
         x.reorder((2, 1))

@@ -51,3 +51,8 @@ def _keep_spare(memory: NDArray[np.uint8]) -> None:
     with suppress(IndexError):
         while len(_spares) > 1 and sum(map(len, tuple(_spares))) > MAX_SPARE_BYTES:
             _spares.popleft()
+
+
+def release_spares() -> None:
+    """Free the memory that is held for reuse, so that a measure of peak memory sees every allocation."""
+    _spares.clear()
