@@ -1,5 +1,6 @@
 """The stable sort of keys with their values: planning and scratch space for the radix loops."""
 
+import bisect
 import itertools
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ MAX_BUCKETS = 2048  # Roughly. Each is a stream of writes, and too many thrash t
 MAX_BIN_BITS = 15
 MIN_KEYS_PER_DESCENT = 4  # Keys as nearly in order as this are quicker mended than sorted.
 MIN_ENTRIES_PER_THREAD = 1 << 14
+SLACK = 16  # Unused counters after each thread's own, which keep threads off each other's cache lines.
 
 
 def sort_keys(
@@ -45,7 +47,8 @@ def sort_keys(
     settled = np.zeros(prefix[0] if prefix else words, np.int64)
     settled[-1] = prefix[1] if prefix else 0
     out_keys, out = empty_keys(words, count), recycled_empty(count, raw.dtype)
-    if count <= _max_in_cache():
+    # A sort on every bit takes more passes, so it repays dealing, and threads, sooner.
+    if count <= _max_in_cache() // (1 if settled[-1] else 2):
         repack(0, count, keys, moves, out_keys)
         out[:] = raw
         _sort_in_cache(out_keys, out, [(0, count, 0)], settled)
@@ -136,16 +139,15 @@ def _deal(survey: _Survey, values: Values, settled: Ints, out_keys: Keys, out: V
     shift = max((greatest - least).bit_length() - bin_bits, low)
     parts = [(*part, (word, least, shift)) for part in parts]
     bins = ((greatest - least) >> shift) + 1
-    counts = np.empty((len(parts), bins), np.int64)
+    counts = np.empty((len(parts), bins + SLACK), np.int64)
     loops.count_bins.map([(*part, row) for part, row in zip(parts, counts, strict=True)])
 
     # With a bucket for every value of the bits that matter, dealing is the whole sort.
     complete = shift == low and word == len(settled) - 1 and bins <= 2 * MAX_BUCKETS
     target = 0 if complete else _bucket_entries(count)
     most = min(bins, 2 * count // max(target, 1) + 2)
-    bucket_of, bounds = np.empty(bins, np.uint16), np.zeros(most + 1, np.int64)
-    # The slack keeps threads off each other's cache lines.
-    cursors = np.zeros((len(parts), most + 8), np.int64)
+    bucket_of, bounds = np.empty(bins + SLACK, np.uint16), np.zeros(most + 1, np.int64)
+    cursors = np.zeros((len(parts), most + SLACK), np.int64)
     buckets = loops.group_bins(counts, target, bucket_of, cursors, bounds)
     loops.deal.map(
         [(*part, values, bucket_of, row, out_keys, out) for part, row in zip(parts, cursors, strict=True)]
@@ -176,16 +178,14 @@ def _sort_in_cache(
 ) -> None:
     if not ranges:
         return
-    table = np.array(ranges[::-1], np.int64)  # The loop pops from the end; memory is best read forwards.
-    if len(ranges) == 1:
-        longest, shares = ranges[0][1] - ranges[0][0], [table]
-    else:
-        sizes = table[:, 1] - table[:, 0]
-        ends = np.cumsum(sizes)
-        cuts = [start for start, _ in spans(int(ends[-1]), MIN_ENTRIES_PER_THREAD, per_thread=2)[1:]]
-        longest, shares = int(sizes.max()), np.split(table, np.searchsorted(ends, cuts))
+    ranges = ranges[::-1]  # The loop pops from the end, and memory is best read forwards.
+    sizes = [stop - start for start, stop, _ in ranges]
+    longest, ends = max(sizes), list(itertools.accumulate(sizes))
+    parts = spans(ends[-1], 2 * MIN_ENTRIES_PER_THREAD, per_thread=2)
     tasks = []
-    for share in shares:
+    for first, end in itertools.pairwise([0, *[bisect.bisect(ends, stop) for _, stop in parts]]):
+        if not (share := ranges[first:end]):
+            continue
         stack = np.empty((len(share) + longest // loops.MAX_INSERTION, 3), np.int64)
         stack[: len(share)] = share
         spare = empty_keys(len(keys), longest), np.empty(longest, values.dtype)

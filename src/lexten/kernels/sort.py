@@ -15,7 +15,7 @@ from lexten.kernels.runtime import kernel
 
 Counts = NDArray[np.int32]
 
-MAX_DIGIT_BITS = 11
+MAX_DIGIT_BITS = 12
 MAX_INSERTION = 20
 LARGEST_KEY = 2**63 - 1
 
@@ -207,7 +207,9 @@ def sort_ranges(
             varying = bit_length(greatest - least) - shift
             digit_bits = min(bit_length(stop - start) - 1, MAX_DIGIT_BITS)
             # Take every bit if that is cheap. If not, take enough to make ties rare.
-            taken = varying if varying <= 2 * digit_bits else min(2 * digit_bits, digit_bits + 9)
+            taken = (
+                varying if varying <= 2 * digit_bits else min(2 * digit_bits, bit_length(stop - start) + 8)
+            )
             shift += varying - taken
             high_bits = taken // 2 if taken > digit_bits else 0
             digits = (word, least, shift, taken - high_bits, high_bits)
