@@ -1,5 +1,6 @@
 """Timing side by side, and printing the ratios."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -15,18 +16,19 @@ class Timing(NamedTuple):
 
 
 def measure(call: Callable[[], Any], seconds: float = 0.4, most_calls: int = 2000) -> Timing:
-    """Call once, then again for about ``seconds``: at least three more times, or once if it is slow."""
+    """Call once, then again for about ``seconds``: at least three more times, or once if it is slow.
+
+    Each call counts as long as the best one, so that a later call that compiles does not use up the time.
+    """
     started = time.perf_counter()
     result = call()
     first = time.perf_counter() - started
-    times: list[float] = []
-    while len(times) < (1 if times and times[0] > 1 else 3) or (
-        sum(times) < seconds and len(times) < most_calls
-    ):
+    best, calls = math.inf, 0
+    while calls < (1 if best > 1 else 3) or (best * calls < seconds and calls < most_calls):
         started = time.perf_counter()
         call()
-        times.append(time.perf_counter() - started)
-    return Timing(min(times), first, result)
+        best, calls = min(best, time.perf_counter() - started), calls + 1
+    return Timing(best, first, result)
 
 
 def milliseconds(seconds: float) -> str:
