@@ -111,11 +111,13 @@ def test_no_writable_cache_folder(project):
     assert project.run() == "200000"
 
 
-def test_bounds_checks_apply_on_a_warm_cache(project):
+@pytest.mark.parametrize("call", ["total(0, 100_001, ones)", "total.bind([(0, 9), (9, 100_001)])(ones)"])
+def test_bounds_checks_apply_on_a_warm_cache(project, call):
     project.run()
-    script = """
+    script = f"""
     try:
-        total(0, 100_001, np.ones(100_000, int))
+        ones = np.ones(100_000, int)
+        {call}
     except IndexError:
         print("caught")
     """

@@ -1,6 +1,6 @@
 """The way into the engine: it settles types and fill values, and hands clean operands to the steps."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ from lexten.contract.expression import Expression
 from lexten.contract.fills import contract_by_algebra, is_filled, is_finite
 from lexten.contract.plan import Groups, Step, shared_labels
 from lexten.contract.steps import as_one_pass, planned, run_steps
-from lexten.contract.terms import MIN_DENSE_SHARE, Form, Value, in_form
+from lexten.contract.terms import MIN_DENSE_SHARE, Array, Form, Value, in_form
 from lexten.entries import Entries, prune
 from lexten.kernels.settings import get_num_threads, overrides
 from lexten.ops.rearrange.fills import cast, refill
@@ -55,21 +55,9 @@ def evaluate(
     dense = [each for each in operands if type(each) is not Entries]
     passes = name = None
     if len(dense) == len(operands) - 1 and dense and path is None:
-        # An iteration multiplies the same entries again and again, so they keep the last few products ready.
         at = list(map(type, operands)).index(Entries)
         entries: Any = operands[at]
-        passes = entries.cached("passes", dict)
-        name = (
-            expression,
-            at,
-            entries.layout,
-            dtypes,
-            form,
-            asked,
-            casting,
-            overrides.get(),
-            get_num_threads(),
-        )
+        passes, name = _ready_passes(entries, expression, at, dtypes, form, asked, casting)
         if ready := passes.get(name):
             return ready(*dense)
     dtype, working = product_types(dtypes, asked, casting)
@@ -94,6 +82,23 @@ def evaluate(
     if result.dtype == dtype:
         return result
     return prune(cast(result, dtype)) if isinstance(result, Entries) else result.astype(dtype)
+
+
+def evaluate_with_array(expression: Expression, entries: Entries, array: Array, casting: Any) -> Value:
+    """``evaluate`` for the dense product of entries and one array, with less to do before a small one starts."""
+    passes, name = _ready_passes(
+        entries, expression, 0, (entries.dtype, array.dtype), Form.DENSE, None, casting
+    )
+    ready = passes.get(name)
+    return ready(array) if ready else evaluate(expression, (entries, array), Form.DENSE, None, casting)
+
+
+def _ready_passes(entries: Entries, *call: Hashable) -> tuple[dict[Hashable, Any], Hashable]:
+    """An iteration multiplies the same entries again and again, so they keep the last few products ready.
+
+    Returns those, and the name of this call among them.
+    """
+    return entries.cached("passes", dict), (call, entries.layout, overrides.get(), get_num_threads())
 
 
 def plan_for(expression: Expression, operands: Sequence[Value], path: Groups | None) -> tuple[Step, ...]:

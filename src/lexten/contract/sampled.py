@@ -15,7 +15,7 @@ from lexten.kernels.lanes import LINE_BYTES, MAX_LINES
 from lexten.kernels.sampled import sample
 
 # These were tuned with benchmarks/products.py.
-MIN_PRODUCTS_PER_THREAD = 1 << 19
+MIN_PRODUCTS_PER_THREAD = 1 << 17
 MIN_BYTES_TO_PREFETCH = 1 << 21
 
 
@@ -65,7 +65,7 @@ class SampledProduct:
         if count >= MIN_ENTRIES_TO_ALIGN and working_type(dtype) == dtype:
             matrices = [staged_factor(matrix, self._length, dtype, count) for matrix in matrices]
         out = np.empty_like(self._values)
-        zeros = sum(self._sample(tuple(matrices), out))
+        zeros = self._sample(tuple(matrices), out)
         entries = Entries(self._layout, self._keys, out, self._zero)
         return prune(entries) if zeros else entries
 

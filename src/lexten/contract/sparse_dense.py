@@ -30,7 +30,7 @@ from lexten.memory import ALWAYS_ALLOWED_BYTES
 
 # These were tuned with benchmarks/products.py.
 MAX_PIECE = 4096  # Longer rows are summed in pieces, which threads can share and which round less.
-MIN_PRODUCTS_PER_THREAD = 1 << 15
+MIN_PRODUCTS_PER_THREAD = 1 << 14
 WINDOW_BITS = 12  # Rows are sorted by length only within windows, so that neighbours stay near each other.
 MAX_PADDED = 1.4
 
@@ -146,7 +146,7 @@ class DenseProduct:
         self._out_shape = (count + len(self._homes), width)[: 1 + (width > 1)]
         self._aligns = width > 1 and entries.nnz >= MIN_ENTRIES_TO_ALIGN and working_type(dtype) == dtype
         self._allocate = np.empty if count == pieces.count else np.zeros
-        self._by_slices: Callable[..., list[bool]] | None = None
+        self._by_slices: Callable[..., int] | None = None
         self._may_slice = width == 1 and is_computable(dtype)
         arrays = pieces.offsets, self._targets, pieces.columns, pieces.values
         if not is_computable(dtype):
@@ -170,7 +170,7 @@ class DenseProduct:
         if self._aligns:
             dense = staged_factor(dense, dense.shape[1], self._dtype, len(self._pieces.values))
         out = self._allocate(self._out_shape, self._dtype)
-        if self._by_slices is None or not all(self._by_slices(dense, out)):
+        if self._by_slices is None or self._by_slices(dense, out):
             self._by_rows(dense, out)
         if len(self._homes):
             out, later = out[: self._count], out[self._count :].copy()

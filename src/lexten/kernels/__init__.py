@@ -15,7 +15,7 @@ factory: it may close over numbers, strings, ufuncs and ``@inline`` helpers, and
 
 ``loop(*args)`` runs a kernel here. ``loop.over(spans(n), *args)`` runs ``loop(start, stop, *args)`` for each
 span on the pool, and ``loop.map(tasks)`` runs it on each tuple of arguments. ``parallel_map`` does the same for
-any function that releases the GIL, such as a ufunc on a slice.
+any function that releases the GIL, such as a ufunc on a slice. ``loop.bind`` prepares many quick calls of ``over``.
 """
 
 from lexten.kernels.markers import inline, primitive

@@ -40,15 +40,6 @@ def _choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) ->
     return common(types.boolean, common, common), emit
 
 
-def _fresh_read(typing_context: Any, array: Any, position: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.load_atomic(builder.gep(start, [arguments[1]]), "monotonic", 8)
-
-    return types.int64(array, types.int64), emit
-
-
-fresh_read = intrinsic(_fresh_read)
 bit_length = intrinsic(_bit_length)
 prefetch = intrinsic(_prefetch)
 choose = intrinsic(_choose)

@@ -12,21 +12,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from queue import SimpleQueue
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lexten.kernels.primitives import fresh_read
-
-SPINS = 150_000  # About 50 µs.
-OFFERED, FINISHED, UNUSED = 0, 16, 32  # Counters, each on a cache line of its own.
-
-
-def spin(counters: NDArray[np.int64], announce: int, watch: int, seen: int) -> None:
-    """Raise one counter, then wait a short while for another to move on from ``seen``."""
-    counters[announce] += 1
-    for _ in range(SPINS):
-        if fresh_read(counters, watch) != seen:
-            return
+from lexten.kernels.board import FINISHED, OFFERED, UNUSED, Board, new_board
 
 
 class Offer:
@@ -58,10 +44,10 @@ class Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._offers: SimpleQueue[Offer | None] = SimpleQueue()
+        self._offers: SimpleQueue[Offer | int | None] = SimpleQueue()  # A number asks to watch the board.
         self._workers: list[threading.Thread] = []
-        self._counters = np.zeros(UNUSED + 1, np.int64)
-        self._counts = memoryview(self._counters.data)  # Quicker to index from Python.
+        self._board = new_board()
+        self._counts = memoryview(self._board.data)  # Quicker to index from Python.
 
     def share(self, work: Callable[[], None], helpers: int) -> None:
         """Run ``work`` here, and on up to ``helpers`` workers that get to it before it returns."""
@@ -76,12 +62,21 @@ class Pool:
             seen = self._counts[FINISHED]
             if not offer.lock.acquire(blocking=False):
                 if self.compiled_spin:
-                    self.compiled_spin(self._counters, UNUSED, FINISHED, seen)
+                    self.compiled_spin(self._board, UNUSED, FINISHED, seen, False)
                 offer.lock.acquire()
             del offer.work  # The offer may wait in the queue, and must not keep the arrays alive.
         for offer in offers:
             if offer.error:
                 raise offer.error
+
+    def watched_board(self, helpers: int) -> Board:
+        """The board, which up to ``helpers`` workers are watching or soon will be."""
+        if len(self._workers) < helpers:
+            self._grow(helpers)
+        # A worker that is watching already leaves its request in the queue, so the next call makes none.
+        for _ in range(min(helpers, len(self._workers)) - self._offers.qsize()):
+            self._offers.put(self._counts[OFFERED])
+        return self._board
 
     def _grow(self, count: int) -> None:
         with suppress(
@@ -94,16 +89,22 @@ class Pool:
 
     def _serve(self) -> None:
         offers = self._offers
-        while offer := offers.get():
-            offer.take_up()
-            seen = self._counts[OFFERED]
-            if self.compiled_spin and offers.empty():
-                self.compiled_spin(self._counters, FINISHED, OFFERED, seen)
+        while (offer := offers.get()) is not None:
+            if isinstance(offer, int):
+                seen = offer  # An offer that was made since ends the watch at once.
+            else:
+                offer.take_up()
+                seen = self._counts[OFFERED]
+                if not offers.empty():
+                    continue
+            if self.compiled_spin:
+                self.compiled_spin(self._board, FINISHED, OFFERED, seen, True)
 
     def stop(self) -> None:
         """End the workers, so that none is in compiled code when the interpreter goes."""
         for _ in self._workers:
             self._offers.put(None)
+        self._counts[OFFERED] += 1
         for worker in self._workers:
             worker.join()
         self.reset()

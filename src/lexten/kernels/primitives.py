@@ -24,9 +24,3 @@ def prefetch(array: NDArray[Any], position: int) -> None:
 def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
     """Pick one of two values of one type, without a branch to mispredict."""
     return if_true if condition else if_false
-
-
-@primitive(_LOWERING)
-def fresh_read(array: NDArray[Any], position: int) -> Any:
-    """Read an int64 that another thread may be changing, from memory each time."""
-    return array[position]

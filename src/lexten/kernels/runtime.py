@@ -5,20 +5,26 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
 
-from lexten.kernels.pool import pool, spin
-from lexten.kernels.settings import jit_mode
+from lexten.kernels.board import new_board, shared, spin
+from lexten.kernels.pool import pool
+from lexten.kernels.settings import get_num_threads, jit_mode
 from lexten.kernels.threads import Span, parallel_map
 
 Loop = Callable[..., Any]
 Arguments = tuple[Any, ...]
 
 MAX_UNCOMPILED_WORK = 5000  # Steps, at about a microsecond each.
+MAX_BOARD_WORK = (
+    1 << 20
+)  # Workers may miss a job on the board, and its caller spins, so it is for short ones.
 UNCOMPILED_SECONDS = 0.025  # For each specialisation. Loading Numba costs ten times this, compiling forty.
 
+_UNWATCHED = new_board()
 _build_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child forked in mid-compile would inherit Numba's locks, held by a thread that it lacks.
@@ -80,23 +86,42 @@ class Kernel:
             return [self(*spans[0], *arguments)]
         return self.map([(start, stop, *arguments) for start, stop in spans])
 
-    def bind(self, spans: Sequence[Span], *fixed: Any) -> Callable[..., list[Any]]:
-        """Return ``over`` with its leading arguments fixed, which looks its compiled form up once.
+    def bind(self, spans: Sequence[Span], *fixed: Any) -> Callable[..., int]:
+        """Return ``over`` with its leading arguments fixed, for many quick calls. It sums the counts that the
+        loop returns, if any.
 
-        So the caller must keep the types of the other arguments, and the settings, the same in every call.
+        The caller must keep the types of the other arguments, and the settings, the same in every call.
         """
-        tasks = [(start, stop, *fixed) for start, stop in spans]
+        limits, helpers = np.array(spans, np.int64), min(len(spans), get_num_threads()) - 1
         compiled: Loop | None = None
+        is_short = True
 
-        def run(*others: Any) -> list[Any]:
-            nonlocal compiled
-            if not (compiled := compiled or self._choose(tasks[0] + others)):
-                return self._run_uncompiled([task + others for task in tasks])
-            if len(tasks) == 1:
-                return [compiled(*tasks[0], *others)]
-            return parallel_map(compiled, [task + others for task in tasks])
+        def run(*others: Any) -> int:
+            nonlocal compiled, is_short
+            if not compiled:
+                arguments = _UNWATCHED, limits, fixed + others
+                is_short = self._shared._work(*arguments) <= MAX_BOARD_WORK
+                if not (compiled := self._shared._choose(arguments)):
+                    return self._shared._run_uncompiled([arguments])[0]
+            if is_short:
+                total = compiled(
+                    pool.watched_board(helpers) if helpers else _UNWATCHED, limits, fixed + others
+                )
+            else:
+                total = sum(
+                    parallel_map(compiled, [(_UNWATCHED, each, fixed + others) for each in limits[:, None]])
+                )
+            if total < 0:
+                raise IndexError(f"{self.loop.__name__} failed a bounds check")
+            return total
 
         return run
+
+    @cached_property
+    def _shared(self) -> "Kernel":
+        return Kernel(
+            shared(self.loop), lambda _, spans, arguments: self._work(0, int(spans[-1, 1]), *arguments)
+        )
 
     def _choose(self, arguments: Arguments) -> Loop | None:
         mode = jit_mode()
@@ -122,9 +147,7 @@ class Kernel:
             if compiled:
                 self._compiled[types] = compiled
                 if compiled is not self.loop and not pool.compiled_spin:
-                    pool.compiled_spin = compiler.build(
-                        spin, (np.zeros(1, np.int64), 0, 0, 0), may_compile=True
-                    )
+                    pool.compiled_spin = compiler.build(spin, (new_board(), 0, 0, 0, True), may_compile=True)
             else:
                 self._not_on_disk.add(types)
             return compiled

@@ -78,7 +78,7 @@ def multiply_slices(
     vector: Values,
     out: Values,
 ) -> Any:
-    """``multiply_vector`` on interleaved rows. Returns whether the padding surely met only finite numbers."""
+    """``multiply_vector`` on interleaved rows. Returns whether the padding may have met a NaN or infinity."""
     overall = zero_lanes(values, SLICE)
     for group in range(start, stop):
         totals = zero_lanes(values, SLICE)
@@ -89,7 +89,7 @@ def multiply_slices(
         scatter(out, targets, group, totals)
         overall = plus(overall, totals)
     check = sum_lanes(overall)
-    return check == check
+    return check != check
 
 
 @cache
