@@ -13,14 +13,14 @@ from lexten.kernels import disk_cache, override
 from lexten.tensor import SparseTensor
 from lexten.tensor.functions.factors import mttkrp
 
-ENTRIES = 300_000  # Enough to take the paths that large inputs take.
+MANY, FEW = 300_000, 1000  # Large and small inputs take different paths.
 NARROW, WIDE = (300, 200, 400, 20), (2**17,) * 4
 
 
-def _tensor_work(shape: tuple[int, ...], dtype: Any) -> None:
+def _tensor_work(shape: tuple[int, ...], dtype: Any, count: int) -> None:
     rng = np.random.default_rng(0)
     x, y = (
-        SparseTensor(rng.integers(shape, size=(ENTRIES, 4)).T.copy(), np.ones(ENTRIES, dtype), shape)
+        SparseTensor(rng.integers(shape, size=(count, 4)).T.copy(), np.ones(count, dtype), shape)
         for _ in range(2)
     )
     x.reorder((2, 1)).entries()
@@ -36,7 +36,8 @@ def _tensor_work(shape: tuple[int, ...], dtype: Any) -> None:
     x.reshape(shape[0] * shape[1], -1)
     if shape == NARROW:
         matrix = x.sum((0, 3))
-        for operand in (matrix.T, np.ones(shape[2], dtype), np.ones((shape[2], 32), dtype)):
+        vector = np.ones(shape[2], dtype)  # The second product with a vector has its own kernels.
+        for operand in (matrix.T, vector, vector, np.ones((shape[2], 32), dtype)):
             matrix @ operand
         np.tensordot(x, y, ([0, 1, 3], [0, 1, 3]))
         if np.dtype(dtype).kind == "f":
@@ -52,8 +53,9 @@ def _dense_work(dtype: Any) -> None:
 def steps() -> Iterator[Callable[[], None]]:
     """The work, in pieces of some seconds each."""
     for dtype in (np.float64, np.float32, np.int64):
-        yield partial(_tensor_work, NARROW, dtype)
-    yield partial(_tensor_work, WIDE, np.float64)
+        for count in (MANY, FEW):
+            yield partial(_tensor_work, NARROW, dtype, count)
+    yield partial(_tensor_work, WIDE, np.float64, MANY)
     for item in (np.uint8, np.uint16, np.float32, np.float64):
         yield partial(_dense_work, item)
 
