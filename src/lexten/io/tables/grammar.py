@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,6 +32,7 @@ class Grammar:
 
     def __init__(self, delimiter: str) -> None:
         self._mark = mark = f"\\x{ord(delimiter):02x}"
+        self._beside_quotes = f'{delimiter}\n"'.encode()
         self._spaces = "" if delimiter == " " else " *"
         self._cell = rf'{self._spaces}(?:{_OPENED}"|[^" {mark}\n][^{mark}\n]*|)'
 
@@ -39,12 +41,22 @@ class Grammar:
         cells = rf"(?:{self._cell}[{self._mark}\n])*"
         while start := text.read(BLOCK_CHARACTERS):
             pieces = [unchecked := (start + _rest_of_line(text)).encode()]
-            while b'"' in unchecked and not _matches(cells, unchecked):
+            while b'"' in unchecked and not (
+                self._is_plainly_quoted(unchecked) or _matches(cells, unchecked)
+            ):
                 if not _matches(cells + self._spaces + _OPENED, unchecked):
                     raise BadRow
                 pieces.append(_rest_of_cell(text).encode())
                 unchecked = b'"' + pieces[-1]
             yield b"".join(pieces)
+
+    def _is_plainly_quoted(self, rows: bytes) -> bool:
+        """Whether quotes pair up, each pair between two ends of cells or other pairs. It spares most files the
+        regular expression, which takes five times as long. Trusts: ``rows`` end in a newline."""
+        data = np.frombuffer(rows, np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        outside = np.concatenate([data.take(quotes[::2] - 1), data.take(quotes[1::2] + 1)])
+        return len(quotes) % 2 == 0 and not outside.tobytes().translate(None, self._beside_quotes)
 
     def without_spaces_before_quotes(self, rows: bytes) -> bytes:
         # One byte is found much sooner than two.

@@ -1,0 +1,22 @@
+import csv
+import io
+from itertools import product
+
+from lexten.io.tables.grammar import BadRow, Grammar
+
+
+def is_accepted(read):
+    try:
+        list(read)
+    except (BadRow, csv.Error):
+        return False
+    return True
+
+
+def test_every_short_text_has_its_quotes_judged_as_python_s_csv_judges_them():
+    grammar = Grammar(";")
+    for length in range(1, 7):
+        for characters in product('";a\n', repeat=length):
+            text = "".join(characters) + "\n"
+            theirs = is_accepted(csv.reader(io.StringIO(text), delimiter=";", strict=True))
+            assert is_accepted(grammar.blocks(io.StringIO(text))) == theirs, text
