@@ -12,6 +12,7 @@ from lexten.kernels import merge as loops
 from lexten.kernels.blocks import blocks
 from lexten.kernels.buffers import recycled_empty
 from lexten.kernels.keys import BLOCK
+from lexten.kernels.lanes import aligned_empty
 
 Values = NDArray[Any]
 
@@ -64,7 +65,7 @@ class Merge:
         shared, tasks = (self._steps, *self._sides, self.keys), []
         for first, end in spans(len(self.blocks), 1, per_thread=2):
             start, stop = self.blocks[first][0], self.blocks[end - 1][1]
-            words = np.empty((2, BLOCK), self._sides[0][1].dtype)
+            words = aligned_empty((2, BLOCK), self._sides[0][1].dtype)  # No two threads share a cache line.
             tasks.append(
                 (*self._starts[start], start, stop, *shared, words, words.view(fill.dtype), fill, values)
             )

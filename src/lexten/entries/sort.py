@@ -27,7 +27,7 @@ MAX_BUCKETS = 2048  # Roughly. Each is a stream of writes, and too many thrash t
 MAX_BIN_BITS = 15
 MIN_KEYS_PER_DESCENT = 4  # Keys as nearly in order as this are quicker mended than sorted.
 MIN_ENTRIES_PER_THREAD = 1 << 14
-SLACK = 16  # Unused counters after each thread's own, which keep threads off each other's cache lines.
+SLACK = 16  # Unused items after each thread's scratch, which keep threads off each other's cache lines.
 
 
 def sort_keys(
@@ -97,7 +97,7 @@ class _Survey(NamedTuple):
 def _survey(keys: Keys, moves: Ints, word: int, settled: Ints) -> _Survey | None:
     """None if the keys are in order. Trusts that they agree on the words before ``word``."""
     parts: list[tuple[Any, ...]] = [
-        (*span, keys, moves, empty_keys(moves[-1, 3] + 1, BLOCK))
+        (*span, keys, moves, empty_keys(moves[-1, 3] + 1, BLOCK + SLACK))
         for span in spans(len(keys[0]), MIN_ENTRIES_PER_THREAD)
     ]
     while True:
