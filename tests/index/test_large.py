@@ -171,3 +171,16 @@ def test_few_positions_among_many_entries(shape):
     pairs = list(enumerate(zip(js, ks, strict=True)))
     check_cells(x[:, js, ks], {(i, n): v for (i, j, k), v in cells for n, pair in pairs if pair == (j, k)})
     check_cells(x[:, js], {(i, n, k): v for (i, j, k), v in cells for n, pair in pairs if pair[0] == j})
+
+
+@pytest.mark.parametrize("count", [3, 60, 3000])
+def test_lists_of_which_only_some_lead_the_stored_order(count):
+    """A few positions are sifted from their runs, and many are looked up by every entry."""
+    rng = np.random.default_rng(count)
+    dense = rng.integers(4, size=(40, 6, 9, 5))
+    i, j, k, m = (rng.integers(extent, size=count) for extent in dense.shape)
+    every = slice(None)
+    for order in itertools.permutations(range(4)):
+        x = lx.asarray(dense).reorder(order)
+        for index in [(i, every, k), (i, j, every, m), (every, j, every, m)]:
+            assert_same(x[index], dense[index])

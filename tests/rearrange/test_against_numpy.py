@@ -1,8 +1,11 @@
 """Each function, called through NumPy with seeded arguments, against the same call on dense arrays."""
 
+import itertools
+
 import numpy as np
 import pytest
 
+import lexten as lx
 from lexten.kernels import override
 from tests.index.forms import random_shape
 from tests.oracle import DTYPES, assert_same, random_pair
@@ -217,3 +220,12 @@ def test_padding_with_a_statistic(mode, stat_length):
         x, a = draw_pair(rng, (4, 5), dtype)
         got, want = (np.pad(each, ((2, 1), (0, 3)), mode, stat_length=stat_length) for each in (x, a))
         assert_same(got, want, atol=1e-14)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_every_diagonal_of_extents_around_a_power_of_two(order):
+    for rows, columns in itertools.product([1, 2, 3, 4, 5, 8], repeat=2):
+        dense = np.arange(1, 3 * rows * columns + 1).reshape(3, rows, columns)
+        x = lx.asarray(dense).reorder(order)
+        for offset in range(-rows - 1, columns + 2):
+            assert_same(x.diagonal(offset, 1, 2), dense.diagonal(offset, 1, 2))

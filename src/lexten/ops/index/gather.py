@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ Ints = NDArray[np.int64]
 SLOTS_PER_POSITION = 16  # A hashed table this sparse turns away most of the entries that no position names.
 MAX_HASH_BITS = 20
 MIN_ENTRIES_TO_HASH = 2048  # benchmarks/rearranging.py
+ENTRIES_PER_SIFTED = 8  # Sifting one entry of a run costs as much as scanning this many.
 # Powers of 2**64 over the golden ratio.
 _HASH_FACTORS = tuple([pow(0x9E3779B97F4A7C15, dim + 1, 2**64) for dim in range(MAX_RANK)])
 
@@ -28,8 +30,11 @@ def gather(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints]) -> 
     Trusts that there is a position, and that all are in bounds.
     """
     stored = [dim for dim in entries.order if entries.shape[dim] > 1 or dim in dims]
-    if set(stored[: len(dims)]) == set(dims):
-        return _search_entries(entries, dims, columns, len(stored) == len(dims))
+    leading = tuple(takewhile(dims.__contains__, stored))
+    if dims[0] in leading:
+        found = _search_entries(entries, dims, columns, leading, len(stored) == len(dims))
+        if found is not None:
+            return found
     dim, column, count = dims[0], columns[0], len(columns[0])
     bits = max(SLOTS_PER_POSITION * count, entries.nnz // 16).bit_length()
     if len(dims) > 1 or entries.shape[dim] >> bits:
@@ -78,16 +83,27 @@ def _plan_renumbering(old: KeyLayout, dim: int, count: int) -> tuple[KeyLayout, 
     return new, planner.keys_program(new, planner.coords)
 
 
-def _search_entries(entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints], cells: bool) -> Entries:
-    """``dims`` lead the stored order, so each position is one run of entries: one entry, if they name ``cells``."""
+def _search_entries(
+    entries: Entries, dims: tuple[int, ...], columns: Sequence[Ints], leading: tuple[int, ...], cells: bool
+) -> Entries | None:
+    """The ``leading`` ones of ``dims`` lead the stored order, so each position lies in one run of entries: it is
+    one entry, if ``dims`` name ``cells``. None if sifting the runs would be slower than reading every entry."""
     layout, count = entries.layout, len(columns[0])
+    sifts, most = len(leading) < len(dims), max(entries.nnz // ENTRIES_PER_SIFTED, MIN_ENTRIES_TO_HASH)
+    if sifts and count > most:
+        return None
     probes = pack(columns, layout, dims=dims)
     new, program = plan_placing(layout, dims, count, layout.order)
     if cells:
         return line_of(entries, find(entries.keys, probes), new)
-    prefix = layout.prefix(max(map(layout.order.index, dims)) + 1)
-    starts, stops = find_runs(entries.keys, prefix, probes)
-    numbers, found = list_ranges(starts, stops - starts, entries)
+    starts, stops = find_runs(entries.keys, layout.prefix(layout.order.index(leading[-1]) + 1), probes)
+    lengths = stops - starts
+    if sifts and lengths.sum() > most:
+        return None
+    numbers, found = list_ranges(starts, lengths, entries)
+    for word, shift, mask in [layout.fields[dim] for dim in dims if dim not in leading]:
+        agrees = (entries.keys[word].take(found) ^ probes[word].take(numbers)) & (mask << shift) == 0
+        numbers, found = numbers[agrees], found[agrees]
     keys, values = gathered(entries, found)
     return Entries(new, program.keys((*keys, numbers)), values, entries.fill)
 

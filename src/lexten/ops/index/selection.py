@@ -210,11 +210,12 @@ def _independent_lists(
         if not axes:
             ranges[dim] = range(column.item(), column.item() + 1)
             continue
-        joined = [group for group in groups if group[0] & axes]
-        groups = [group for group in groups if not group[0] & axes]
-        groups.append(
-            (axes.union(*[group[0] for group in joined]), [dim, *[d for g in joined for d in g[1]]])
-        )
+        dims = [dim]
+        for group in groups[:]:
+            if group[0] & axes:
+                groups.remove(group)
+                axes, dims = axes | group[0], dims + group[1]
+        groups.append((axes, dims))
     lists: list[Listed | AllBut] = []
     for axes, dims in groups:
         dims.sort()

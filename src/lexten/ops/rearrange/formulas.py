@@ -42,7 +42,7 @@ class Formula:
         return self + other * -1
 
     def __mul__(self, factor: int) -> "Formula":
-        terms = {term: own * factor for term, own in self.terms.items()} if factor else {}
+        terms = {term: own * factor for term, own in self.terms.items() if own * factor % 2**64}
         return Formula(terms, self.constant * factor)
 
     def bare_term(self) -> Term | None:

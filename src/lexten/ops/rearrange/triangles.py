@@ -29,7 +29,10 @@ def _plan_diagonal(
     old: KeyLayout, offset: int, rows: int, columns: int
 ) -> tuple[Program, KeyLayout, tuple[int, ...]]:
     planner = Planner(old)
-    on_diagonal = planner.marks_program([planner.coords[columns] - planner.coords[rows] - offset])
+    # The distance is zero if its low bits are. Shifting the rest out drops the terms that clear higher fields.
+    bits = max(old.shape[columns] - 1 - offset, old.shape[rows] - 1 + offset, 0).bit_length()
+    distance = planner.coords[columns] - planner.coords[rows] - offset
+    on_diagonal = planner.marks_program([distance * (1 << 64 - bits)])
     others = [dim for dim in range(len(old.shape)) if dim not in (rows, columns)]
     length = min(old.shape[rows] + min(offset, 0), old.shape[columns] - max(offset, 0))
     order = dict.fromkeys(others.index(dim) if dim in others else len(others) for dim in old.order)
