@@ -22,5 +22,6 @@ def cluster():
 @pytest.fixture
 def on_cluster(cluster):
     """Everything that the test computes goes to the workers."""
-    with cluster.as_current(), dask.config.set({"scheduler": cluster, "array.rechunk.method": "tasks"}):
+    # The client is named, not given: a restarted worker gets a pickle of the settings.
+    with cluster.as_current(), dask.config.set({"scheduler": "distributed", "array.rechunk.method": "tasks"}):
         yield cluster

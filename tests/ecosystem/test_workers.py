@@ -65,6 +65,7 @@ def test_cp_survives_a_killed_worker(on_cluster, monkeypatch):
     fits = [lx.cp(each, 3, max_iter=3, tol=0, seed=0).fits for each in (chunks, x)]
     assert len(modes) == 9 and not victim.is_running()
     np.testing.assert_allclose(*fits, rtol=1e-10)
+    on_cluster.wait_for_workers(2, timeout=60)  # Dask may hang if it closes while a worker restarts.
 
 
 @pytest.mark.parametrize(
