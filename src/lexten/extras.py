@@ -10,7 +10,7 @@ def optional_module(name: str, extra: str) -> ModuleType:
         return import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"this needs {name}, which is in lexten's '{extra}' extra: "
+            f"this needs {name.partition('.')[0]}, which is in lexten's '{extra}' extra: "
             f'run pip install ".[{extra}]" in a clone of lexten',
             name=error.name,
         ) from error
