@@ -8,7 +8,6 @@ import atexit
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import copy_context
 from queue import SimpleQueue
 
@@ -51,9 +50,7 @@ class Pool:
 
     def share(self, work: Callable[[], None], helpers: int) -> None:
         """Run ``work`` here, and on up to ``helpers`` workers that get to it before it returns."""
-        if len(self._workers) < helpers:
-            self._grow(helpers)
-        offers = [Offer(work) for _ in self._workers[:helpers]]
+        offers = [Offer(work) for _ in range(self._grow(helpers))]
         for offer in offers:
             self._offers.put(offer)
         self._counts[OFFERED] += 1
@@ -71,21 +68,23 @@ class Pool:
 
     def watched_board(self, helpers: int) -> Board:
         """The board, which up to ``helpers`` workers are watching or soon will be."""
-        if len(self._workers) < helpers:
-            self._grow(helpers)
         # A worker that is watching already leaves its request in the queue, so the next call makes none.
-        for _ in range(min(helpers, len(self._workers)) - self._offers.qsize()):
+        for _ in range(self._grow(helpers) - self._offers.qsize()):
             self._offers.put(self._counts[OFFERED])
         return self._board
 
-    def _grow(self, count: int) -> None:
-        with suppress(
-            RuntimeError
-        ):  # No thread starts at exit or at the system's limit; the caller does it all.
-            while len(self._workers) < count:
+    def _grow(self, count: int) -> int:
+        """Start workers until there are ``count``, and return how many of those there are."""
+        while len(self._workers) < count:
+            try:
                 worker = threading.Thread(target=self._serve, name="lexten", daemon=True)
                 worker.start()
-                self._workers.append(worker)
+            except (
+                RuntimeError
+            ):  # No thread starts at exit or at the system's limit; the caller does the rest.
+                return len(self._workers)
+            self._workers.append(worker)
+        return count
 
     def _serve(self) -> None:
         offers = self._offers

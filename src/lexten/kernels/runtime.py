@@ -19,9 +19,8 @@ Loop = Callable[..., Any]
 Arguments = tuple[Any, ...]
 
 MAX_UNCOMPILED_WORK = 5000  # Steps, at about a microsecond each.
-MAX_BOARD_WORK = (
-    1 << 20
-)  # Workers may miss a job on the board, and its caller spins, so it is for short ones.
+# Workers may miss a job on the board, and its caller spins, so it is for short ones.
+MAX_BOARD_WORK = 1 << 20
 UNCOMPILED_SECONDS = 0.025  # For each specialisation. Loading Numba costs ten times this, compiling forty.
 
 _UNWATCHED = new_board()

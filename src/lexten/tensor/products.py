@@ -18,7 +18,7 @@ def read_factor(value: Any) -> Value:
     """Entries or a NumPy array. In a product a Python number has its default type, as in NumPy."""
     if isinstance(value, TensorBase):
         return value._entries
-    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+    if type(value) is np.ndarray:  # Going the long way takes a twentieth of a small product's time.
         return value
     operand = read_operand(value)
     return operand if type(operand) is Entries else np.asarray(operand)

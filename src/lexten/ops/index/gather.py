@@ -19,7 +19,7 @@ Ints = NDArray[np.int64]
 SLOTS_PER_POSITION = 16  # A hashed table this sparse turns away most of the entries that no position names.
 MAX_HASH_BITS = 20
 MIN_ENTRIES_TO_HASH = 2048  # benchmarks/rearranging.py
-ENTRIES_PER_SIFTED = 8  # Sifting one entry of a run costs as much as scanning this many.
+ENTRIES_PER_SIFTED = 8  # Runs that hold at most one entry in this many are surely quicker to sift.
 # Powers of 2**64 over the golden ratio.
 _HASH_FACTORS = tuple([pow(0x9E3779B97F4A7C15, dim + 1, 2**64) for dim in range(MAX_RANK)])
 
